@@ -1,0 +1,1 @@
+"""Kernels, fitting, sampling, decoding, simulation and comparison. No files and no plots."""

@@ -1,0 +1,21 @@
+"""Find the hidden modes of a human controller, each mode's control law, and how sure we can be."""
+
+from importlib import import_module
+from typing import Any
+
+# Names load on first use, so that `steersman --help` imports no numerical library.
+_HOMES = {
+    "Runs": "models.runs",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'steersman' has no attribute {name!r}")
+    return getattr(import_module(f"steersman.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
