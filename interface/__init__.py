@@ -6,6 +6,7 @@ from typing import Any
 # Names load on first use, so that `steersman --help` imports no numerical library.
 _HOMES = {
     "Runs": "models.runs",
+    "read_runs": "reading.read",
 }
 
 __all__ = sorted(_HOMES)

@@ -1,16 +1,18 @@
 """Recordings in one tidy form: rows grouped by run, in time order, on one clock."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from html import escape
 
 import numpy as np
 import pandas as pd
 
 KEYS = ["operator", "run"]
+MAX_SAMPLES = 5 * 10**7
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Runs:
     """Recorded or simulated runs. Make them with `read_runs`.
 
@@ -78,3 +80,43 @@ class Runs:
             raise ValueError(f"no column {by!r}; the columns are {', '.join(self.frame.columns)}")
         groups = self.frame.groupby(by, sort=False, observed=True).indices
         return {value: self.rows(groups[value]) for value in self.frame[by].dropna().drop_duplicates().tolist()}
+
+    def describe(self) -> str:
+        """What was read, in a few lines: people, runs, rate, columns, resolution, and what was left out."""
+        size = f"{_count(len(self.operators), 'operator')}, {_count(len(self), 'run')}, "
+        if self.dt is None:
+            size += f"{_count(len(self.frame), 'trial')} in row order"
+        else:
+            size += f"{_count(len(self.frame), 'sample')} at {1 / self.dt:.4g} Hz (dt = {self.dt:.4g} s)"
+            if gaps := len(self.stretches) - len(self.bounds):
+                size += f", {_count(gaps, 'gap')}"
+        signals = self.frame.drop(columns=[*KEYS, "time"], errors="ignore")
+        numbers = signals.select_dtypes(["number", "bool"]).columns
+        lists = {
+            "Operators": self.operators,
+            "Signals": list(numbers),
+            "Text": [name for name in signals if name not in numbers],
+            "Resolution": [f"{name} {step:.4g}" for name, step in self.resolution.items()],
+            "Missing": [f"{name} {count:,}" for name, count in signals.isna().sum().items() if count],
+        }
+        lines = [size, *(f"{title}: {brief_list(items)}" for title, items in lists.items() if items), *self.notes]
+        # Labels come from files, and must not be able to steer a terminal.
+        return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
+
+    def __repr__(self) -> str:
+        return "Runs: " + self.describe().replace("\n", "\n  ")
+
+    def _repr_html_(self) -> str:
+        size, *details = map(escape, self.describe().split("\n"))
+        items = "".join(f"<li>{line}</li>" for line in details)
+        return f"<div><strong>Runs: {size}</strong><ul>{items}</ul>{self.frame.head().to_html(escape=True)}</div>"
+
+
+def brief_list(items: Iterable[object], most: int = 12) -> str:
+    """The first few items, separated by commas, and how many more there are."""
+    names = [str(item) for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
