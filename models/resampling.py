@@ -9,7 +9,7 @@ from steersman.models.runs import MAX_SAMPLES, Runs
 
 _SAME_RATE = 0.01
 _FEWEST_INTERVALS = 8
-_NEIGHBOURS = np.arange(15)
+_NEIGHBOURS = np.arange(31)
 
 
 def resample(runs: Runs, dt: float | None = None) -> Runs:
@@ -172,8 +172,9 @@ def _advances(clock: np.ndarray, interval: float) -> np.ndarray:
         lateness = (clock - clock[0]) / interval - np.arange(len(clock))
         before = lateness[np.maximum(odd[:, None] - _NEIGHBOURS, 0)]
         after = lateness[np.minimum(odd[:, None] + 1 + _NEIGHBOURS, len(steps))]
-        shift = np.median(after, axis=1) - np.median(before, axis=1)
-        lasting = odd[(shift * np.sign(steps[odd] - 1) > 0.6) | (steps[odd] > 4)]
+        # The wide view sees through jitter, and the narrow one past other gaps nearby.
+        shifts = [np.median(after[:, :span], axis=1) - np.median(before[:, :span], axis=1) for span in (7, None)]
+        lasting = odd[np.all(np.sign(steps[odd] - 1) * shifts > 0.6, axis=0) | (steps[odd] > 4)]
         advances[lasting] = np.rint(steps[lasting])
     return advances
 

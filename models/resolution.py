@@ -3,6 +3,7 @@
 import numpy as np
 
 _MOST_VALUES = 20_000
+_MOST_LEVELS = 100_000
 _MOST_RUNS = 15
 _LONG_RUN = 100
 
@@ -33,7 +34,7 @@ def grid_step(values: np.ndarray) -> float | None:
     many = len(gaps) >= 20
     telling = multiples <= (10 if many else 100)
     fits = telling & (np.abs(gaps / step - multiples) < (0.15 if many else 1e-3))
-    if fits.sum() < max(2, 0.95 * telling.sum()):
+    if fits.sum() < max(2, 0.95 * telling.sum()) or span > _MOST_LEVELS * step:
         return whole
     return float(f"{gaps[fits].sum() / multiples[fits].sum():.9g}")
 

@@ -71,7 +71,11 @@ class Runs:
         for column, value in wanted.items():
             if column not in self.frame:
                 raise ValueError(f"no column {column!r}; the columns are {', '.join(self.frame.columns)}")
-            keep &= self.frame[column].isin(value if pd.api.types.is_list_like(value) else [value]).to_numpy()
+            matches = self.frame[column].isin(value if pd.api.types.is_list_like(value) else [value]).to_numpy()
+            if not matches.any():
+                values = brief_list(self.frame[column].dropna().unique())
+                raise ValueError(f"the selection holds no samples: {column} is never {value!r}, only {values}")
+            keep &= matches
         return self.rows(keep)
 
     def split(self, by: str = "operator") -> dict[object, "Runs"]:
