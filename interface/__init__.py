@@ -6,6 +6,12 @@ from typing import Any
 # Names load on first use, so that `steersman --help` imports no numerical library.
 _HOMES = {
     "Runs": "models.runs",
+    "FlyingBrick": "models.plants",
+    "LinearPlant": "models.plants",
+    "StepFunction": "models.plants",
+    "StepsAndRamps": "models.references",
+    "SumOfSines": "models.references",
+    "record": "task.recording",
     "read_runs": "reading.read",
 }
 

@@ -1,0 +1,1 @@
+"""The tracking task of Murray-Smith (1998), for recording people."""

@@ -1,0 +1,125 @@
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import steersman as sm
+
+os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+pygame = pytest.importorskip("pygame")
+
+QUICK = {"operator": "ada", "runs": 1, "seconds": 0.2, "countdown": 0, "device": "mouse"}
+
+
+@pytest.fixture
+def headless(monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+
+
+@pytest.fixture
+def display():
+    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
+        pytest.skip("needs Xvfb and xdotool")
+    # -displayfd makes the server pick a free display and print its number once it is ready.
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "800x600x24", "-nolisten", "tcp", "-noreset"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        yield {**os.environ, "DISPLAY": f":{int(server.stdout.readline())}", "SDL_VIDEODRIVER": "x11"}
+        server.terminate()
+
+
+def test_a_real_window_follows_the_mouse_and_a_kill_loses_nothing(display, tmp_path):
+    script = (
+        "import sys, steersman as sm\n"
+        "show = lambda sample: print(sample['control'], flush=True) or {'holding': 0.8, 'correcting': 0.2}\n"
+        "sm.record(sys.argv[1], operator='ada', seconds=20, countdown=0.1, device='mouse', observer=lambda: show)"
+    )
+    seen = []
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path], env=display, stdout=subprocess.PIPE) as task:
+        try:
+            seen.append(float(task.stdout.readline()))
+            for row, control in ((150, -0.075), (360, 0.03)):
+                subprocess.run(["xdotool", "mousemove", "400", str(row)], env=display, check=True)
+                while seen.count(control) < 5:
+                    seen.append(float(task.stdout.readline()))
+        finally:
+            task.kill()
+
+    runs = sm.read_runs(tmp_path / "ada_run001.csv")
+    assert runs.dt == pytest.approx(0.05)
+    control, output = runs.frame["control"].to_numpy(), runs.frame["output"].to_numpy()
+    assert control[: len(seen)].tolist() == seen
+    stepper = sm.FlyingBrick().discretise(0.05)
+    state = stepper.rest()
+    flown = [stepper.step(state, [[held]], [[held]])[0, 0] for held in control[:-1]]
+    np.testing.assert_allclose(output[1:], flown, atol=1e-12)
+    assert output[len(seen) - 1] > 0.03
+
+
+def test_runs_are_numbered_on_and_a_seed_fixes_their_references(headless, tmp_path):
+    options = {**QUICK, "seed": 3, "reference": sm.SumOfSines()}
+    (first,) = sm.record(tmp_path, **options)
+    before = first.path.read_bytes()
+    later = sm.record(tmp_path, **{**options, "runs": 2})
+    assert [(run.run, run.samples, run.complete) for run in later] == [(2, 4, True), (3, 4, True)]
+    assert first.path.read_bytes() == before
+    (other,) = sm.record(tmp_path, **{**options, "operator": "bo"})
+    references = [pd.read_csv(run.path)["reference"].tolist() for run in (first, other, later[0])]
+    assert references[0] == references[1] != references[2]
+
+
+def test_a_stall_is_marked_and_closing_the_window_keeps_the_run(headless, tmp_path):
+    def observe(sample):
+        assert sample["error"] == sample["reference"] - sample["output"]
+        if sample["time"] == 0.05:
+            time.sleep(0.2)
+        if sample["time"] == 0.2:
+            pygame.event.post(pygame.event.Event(pygame.QUIT))
+
+    (run,) = sm.record(tmp_path, **{**QUICK, "runs": 3, "seconds": 5}, observer=lambda: observe)
+    frame = pd.read_csv(run.path)
+    assert (run.samples, run.complete, run.late) == (5, False, frame["late"].sum())
+    assert frame["time"].tolist() == [0, 0.05, 0.1, 0.15, 0.2]
+    assert frame.loc[2, "late"] == 1
+    assert frame.loc[3, "clock"] - frame.loc[2, "clock"] > 0.049
+
+
+def test_pulling_a_joystick_back_raises_the_nose(headless, tmp_path, monkeypatch):
+    class Joystick:
+        def __init__(self, index):
+            self.get_numaxes, self.get_axis = lambda: 2, [0.0, 0.5].__getitem__
+
+    monkeypatch.setattr(pygame.joystick, "get_count", lambda: 1)
+    monkeypatch.setattr(pygame.joystick, "Joystick", Joystick)
+    (run,) = sm.record(tmp_path, **{**QUICK, "device": "auto"})
+    last = pd.read_csv(run.path).iloc[-1]
+    assert last["control"] == -0.075
+    assert last["output"] == pytest.approx(22.233 * 0.075 * 0.15**2 / 2, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"device": "wheel"}, "device must be"),
+        ({"device": "joystick"}, "no joystick"),
+        ({"runs": 0}, "runs must be"),
+        ({"seconds": -1}, "seconds must be"),
+        ({"plant": "brick;brick"}, "one axis"),
+    ],
+)
+def test_bad_options_are_refused(headless, tmp_path, monkeypatch, options, message):
+    monkeypatch.setattr(pygame.joystick, "get_count", lambda: 0)
+    with pytest.raises(ValueError, match=message):
+        sm.record(tmp_path, **{**QUICK, **options})
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_pygame_names_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygame", None)
+    monkeypatch.delitem(sys.modules, "steersman.task.window", raising=False)
+    with pytest.raises(ValueError, match=r"steersman\[record\]"):
+        sm.record(tmp_path, **QUICK)
