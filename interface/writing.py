@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
-# Spreadsheets run text that starts with = + - or @, and readers strip spaces. Leading apostrophes are skipped so
-# that text which already looks protected gains one more, and stays distinct.
-_FRAGILE = re.compile(r"^'*[=+\-@\s]|\s\Z")
+# Spreadsheets run text that starts with = + - or @, and readers skip comments and strip spaces. Leading apostrophes
+# are skipped so that text which already looks protected gains one more, and stays distinct.
+_FRAGILE = re.compile(r"^'*[=+\-@#%\s]|\s\Z")
 # Either case of a letter is allowed in a given place, never both, so no two plain names differ only in case.
 _PLAIN = re.compile(r"[A-Z]{1,3}[0-9]+|(?![a-z]{1,3}[0-9]+\Z)[a-z0-9]+(?:[_-][a-z0-9]+)*")
 _DEVICE = re.compile(r"con|prn|aux|nul|com[0-9]|lpt[0-9]", re.IGNORECASE)

@@ -1,11 +1,16 @@
 """Put runs on one regular clock by picking recorded samples. Nothing is filtered or interpolated."""
 
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 from steersman.models.runs import MAX_SAMPLES, Runs
+
+# Some rows of a run, counted from its first, and the tick of the new clock that each serves.
+type _Pick = tuple[np.ndarray, np.ndarray]
 
 _SAME_RATE = 0.01
 _FEWEST_INTERVALS = 8
@@ -46,20 +51,20 @@ def resample(runs: Runs, dt: float | None = None) -> Runs:
         rates = " to ".join(dict.fromkeys(f"{1 / interval:.4g}" for interval in (slowest, fastest)))
         notes.append(f"Resampled from {rates} Hz to {1 / dt:.4g} Hz by taking the nearest sample.")
 
-    rows, times, crowded = [], [], 0
-    for start, clock, interval in zip(runs.bounds, clocks, own, strict=False):
-        if regular:
+    picks, crowded = [], 0
+    for clock, interval in zip(clocks, own, strict=True):
+        if not regular:
+            picks.append(_nearest((clock - clock[0]) / dt))
+        elif _is_steady(clock, interval):
+            picks.append(_thin_unbroken(len(clock), dt / interval))
+        else:
             kept, slots = _slots(clock, interval)
             crowded += len(clock) - len(kept)
             picked, ticks = _thin(slots, dt / interval)
-            picked = kept[picked]
-        else:
-            picked, ticks = _nearest((clock - clock[0]) / dt)
-        rows.append(start + picked)
-        times.append(clock[0] + ticks * dt)
+            picks.append((kept[picked], ticks))
     if crowded:
         notes.append(f"Left out {crowded:,} row(s) that came between the recording's regular samples.")
-    return _gather(replace(runs, notes=tuple(notes)), rows, times, dt)
+    return _gather(runs, picks, dt, notes, keep_all=sum(len(rows) for rows, _ in picks) == len(runs.frame))
 
 
 def hold_events(runs: Runs, dt: float) -> Runs:
@@ -69,13 +74,11 @@ def hold_events(runs: Runs, dt: float) -> Runs:
     counts = [int((clock[-1] - clock[0]) / dt + 1e-6) + 1 for clock in clocks]
     if sum(counts) > MAX_SAMPLES:
         raise ValueError(f"holding gives {sum(counts):,} samples, over the limit of {MAX_SAMPLES:,}; raise dt= (--dt)")
-    times = [clock[0] + np.arange(count) * dt for clock, count in zip(clocks, counts, strict=True)]
-    rows = [
-        start + np.searchsorted(clock, time + 1e-6 * dt, side="right") - 1
-        for start, clock, time in zip(runs.bounds, clocks, times, strict=False)
+    picks = [
+        (np.searchsorted((clock - clock[0]) / dt, ticks + 1e-6, side="right") - 1, ticks)
+        for clock, ticks in zip(clocks, map(np.arange, counts), strict=True)
     ]
-    note = f"Held each of {len(runs.frame):,} events until the next."
-    return _gather(replace(runs, notes=(*runs.notes, note)), rows, times, dt)
+    return _gather(runs, picks, dt, [*runs.notes, f"Held each of {len(runs.frame):,} events until the next."])
 
 
 def _check(runs: Runs, dt: float | None) -> None:
@@ -90,12 +93,19 @@ def _clocks(runs: Runs) -> list[np.ndarray]:
     return [time[start:end] for start, end in pairwise(runs.bounds)]
 
 
-def _gather(runs: Runs, rows: list[np.ndarray], times: list[np.ndarray], dt: float) -> Runs:
-    picked, frame = np.concatenate(rows), runs.frame
-    if len(picked) != len(frame) or np.any(np.diff(picked) != 1):
-        frame = frame.take(picked).reset_index(drop=True)
-    # Rounding makes the fourth tick 0.3, not 0.30000000000000004.
-    return replace(runs, frame=frame.assign(time=np.concatenate(times).round(12)), dt=float(dt))
+def _gather(runs: Runs, picks: list[_Pick], dt: float, notes: list[str], *, keep_all: bool = False) -> Runs:
+    """The runs with each one's picked rows, at the times of their ticks."""
+    ends = np.cumsum([0, *(len(rows) for rows, _ in picks)])
+    stamps, time = runs.frame["time"].to_numpy(), np.empty(ends[-1])
+    for start, (first, last), (_, ticks) in zip(runs.bounds, pairwise(ends), picks, strict=False):
+        # Rounding makes the fourth tick 0.3, not 0.30000000000000004.
+        (stamps[start] + ticks * dt).round(12, out=time[first:last])
+    frame = runs.frame.drop(columns="time")
+    if not keep_all:
+        rows = np.concatenate([start + rows for start, (rows, _) in zip(runs.bounds, picks, strict=False)])
+        frame = frame.take(rows).reset_index(drop=True)
+    frame = frame.assign(time=pd.Series(time, copy=False))[runs.frame.columns]
+    return replace(runs, frame=frame, dt=float(dt), notes=tuple(notes))
 
 
 def _own_intervals(clocks: list[np.ndarray], fallback: float | None) -> tuple[list[float], bool]:
@@ -162,9 +172,16 @@ def _interval(clocks: list[np.ndarray], guess: float) -> tuple[float, bool]:
     return clean, True
 
 
+def _is_steady(clock: np.ndarray, interval: float) -> bool:
+    steps = clock[1:] - clock[:-1]
+    return not len(steps) or (steps.min() > 0.5 * interval and steps.max() < 1.5 * interval)
+
+
 def _advances(clock: np.ndarray, interval: float) -> np.ndarray:
     """How many of the device's ticks passed between each row and the next."""
     steps = np.diff(clock) / interval
+    if steps.sum() > 2**52:
+        raise ValueError(f"time jumps to {clock[-1]:g} s, too far to count in samples; mend or remove that row")
     advances = np.ones(len(steps), dtype=np.int64)
     odd = np.flatnonzero(np.abs(steps - 1) >= 0.5)
     if len(odd):
@@ -181,12 +198,12 @@ def _advances(clock: np.ndarray, interval: float) -> np.ndarray:
 
 def _slots(clock: np.ndarray, interval: float) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a tick of the device to themselves, and those ticks."""
-    advances = np.concatenate([[1], _advances(clock, interval)])
-    kept = np.flatnonzero(advances)
-    return kept, np.cumsum(advances[kept]) - 1
+    advances = _advances(clock, interval)
+    kept = np.flatnonzero(np.concatenate([[1], advances]))
+    return kept, np.concatenate([[0], advances.cumsum()])[kept]
 
 
-def _thin(slots: np.ndarray, ratio: float) -> tuple[np.ndarray, np.ndarray]:
+def _thin(slots: np.ndarray, ratio: float) -> _Pick:
     """Which slots are nearest to the ticks of a clock `ratio` times slower (the earlier on a tie), and those ticks."""
     if abs(ratio - 1) <= _SAME_RATE:
         return np.arange(len(slots)), slots
@@ -195,7 +212,13 @@ def _thin(slots: np.ndarray, ratio: float) -> tuple[np.ndarray, np.ndarray]:
     return picked, ticks[picked]
 
 
-def _nearest(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+@lru_cache(maxsize=1)
+def _thin_unbroken(length: int, ratio: float) -> _Pick:
+    """Runs are usually of one length and have no gaps, so the last answer serves again."""
+    return _thin(np.arange(length), ratio)
+
+
+def _nearest(positions: np.ndarray) -> _Pick:
     """Which of the rising positions is nearest to each whole number that has one within a half, and those numbers."""
     ticks = np.rint(positions)
     order = np.lexsort((np.abs(positions - ticks), ticks))

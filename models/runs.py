@@ -35,6 +35,7 @@ class Runs:
         changed = np.zeros(len(self.frame) - 1, dtype=bool)
         for key in KEYS:
             values = self.frame[key].array
+            values = values.codes if isinstance(values, pd.Categorical) else values
             changed |= np.asarray(values[1:] != values[:-1])
         return np.concatenate([[0], np.flatnonzero(changed) + 1, [len(self.frame)]])
 

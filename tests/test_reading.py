@@ -53,6 +53,7 @@ SPELLINGS = {
     "titles": lambda text: "Study 3, pilots\nrate,20,,,,,\n\n" + text,
     "commented header": lambda text: "#\n# made by, a logger\n# " + text,
     "comments": lambda text: text.replace("\nP02,1,0.0,", "\n# break\n\n,,,,,,\nP02,1,0.0,"),
+    "row commented out": lambda text: text.replace("\nP02,1,0.0,", "\n#P09,1,0,1,1,1,test\nP02,1,0.0,"),
     "units": lambda text: after_header(text, ",,s,deg,deg,V,"),
     "trailing separator": lambda text: text.replace("n\n", "n,\n").replace("st\n", "st,\n"),
     "totals": lambda text: text + "Total,,9,9,9,9,\n",
@@ -163,6 +164,10 @@ def test_trials_keep_their_order_labels_and_missing_values(read_text):
     assert runs.frame["trust"].fillna(0).tolist() == [3, 0, 0, 0]
     assert read_text("Object,Choice\ncan,keep\nglass,take\n").frame["choice"].tolist() == ["keep", "take"]
     assert read_text("level,a\n1,1\n2,1\nnone,1\n", text=["level"]).frame["level"].tolist() == ["1", "2", "none"]
+
+
+def test_a_missed_trial_in_a_frame_keeps_its_place():
+    assert sm.read_runs(pd.DataFrame({"choice": [1, None, 0]})).frame["choice"].fillna(9).tolist() == [1, 9, 0]
 
 
 def test_errors_by_axis_unless_given():

@@ -52,7 +52,24 @@ def test_stems_are_harmless_distinct_and_stable():
 
 @pytest.mark.parametrize("dtype", [str, object, "category"])
 def test_formulas_stay_text_and_read_back(tmp_path, dtype):
-    names = ["=1+1", "'=1+1", "''=1+1", "+a", "-a", "@a", "\t=a", " a", "a ", "a", "'a", "NA", "007", "a\r=b", "#a"]
+    names = [
+        "%a",
+        "=1+1",
+        "'=1+1",
+        "''=1+1",
+        "+a",
+        "-a",
+        "@a",
+        "\t=a",
+        " a",
+        "a ",
+        "a",
+        "'a",
+        "NA",
+        "007",
+        "a\r=b",
+        "#a",
+    ]
     frame = pd.DataFrame({"operator": pd.Series(names, dtype=dtype), "control": -1.5, "=x": -2})
     write_table(frame, tmp_path / "a.csv", overwrite=False)
     with open(tmp_path / "a.csv", newline="") as file:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from steersman.models.runs import KEYS
+from steersman.reading.categories import as_categories, relabel
 from steersman.reading.names import SIGNAL
 from steersman.reading.settings import Settings, Table
 from steersman.writing import restore_text
@@ -37,13 +38,16 @@ def clean_cells(table: Table, settings: Settings) -> None:
     for name in table.frame:
         if table.frame[name].dtype.kind not in "biufmM":
             table.frame[name] = _text(table.frame[name], settings, label=name in KEYS)
-    _drop_other_rows(table)
+    if table.frame.empty:
+        raise ValueError("it holds no data")
+    if not table.typed or any(key in table.frame for key in KEYS):
+        _drop_other_rows(table)
     for name in list(table.frame):
         column = table.frame[name]
         if re.fullmatch(r"column_\d+", name) and column.isna().all():
             del table.frame[name]
         elif name in settings.text and name not in KEYS:
-            table.frame[name] = column.astype(str).where(column.notna())
+            table.frame[name] = _text(column, settings, label=False)
         elif name not in KEYS and column.dtype.kind not in "mM":
             if isinstance(column.dtype, pd.CategoricalDtype):
                 column = _typed(table, name)
@@ -53,16 +57,15 @@ def clean_cells(table: Table, settings: Settings) -> None:
 
 
 def _text(column: pd.Series, settings: Settings, *, label: bool) -> pd.Categorical:
-    """The column as tidy text. Work is done on its distinct values, which are usually few."""
-    codes, values = pd.factorize(column)
-    cells = pd.Series(np.asarray(values, dtype=object)).astype("string[pyarrow]")
+    """The column as tidy text."""
+    categories = as_categories(column)
+    cells = pd.Series(categories.categories).astype("string[pyarrow]")
     texts = _normal(cells.str.strip(), "NFC")
     if (quoted := cells.str.startswith("'")).any():
         texts[quoted] = cells[quoted].map(restore_text)
     # NA may be someone's initials.
     texts = texts.mask(texts.isin([""] if label else [*MISSING, *settings.missing]))
-    merged, categories = pd.factorize(texts)
-    return pd.Categorical.from_codes(np.append(merged, -1)[codes], categories.astype(str), validate=False)
+    return relabel(categories, texts.astype(str).where(texts.notna()))
 
 
 def _normal(texts: pd.Series, form: str) -> pd.Series:
@@ -73,14 +76,13 @@ def _normal(texts: pd.Series, form: str) -> pd.Series:
 def _drop_other_rows(table: Table) -> None:
     """Drop empty rows, comments padded out to the table's width, and a last row of totals."""
     frame = table.frame
-    if frame.empty:
-        raise ValueError("it holds no data")
     first = frame.iloc[:, 0]
     drop = first.isna().to_numpy()
     if isinstance(first.dtype, pd.CategoricalDtype) and frame.shape[1] > 1:
-        drop = drop | first.str.match(r"#|[-=_*]{3}", na=False).to_numpy(dtype=bool)
+        marks = first.cat.categories[first.cat.categories.astype(str).str.match(r"#|[-=_*]{3}")]
+        drop = drop | first.isin(marks).to_numpy() if len(marks) else drop
     drop = drop.copy()
-    drop[drop] = frame[drop].iloc[:, 1:].isna().all(axis=1)
+    drop[drop] = frame.iloc[np.flatnonzero(drop), 1:].isna().all(axis=1)
     if drop.all():
         raise ValueError("it holds no data")
     if drop.any():
@@ -97,8 +99,12 @@ def _drop_other_rows(table: Table) -> None:
 
 def _typed(table: Table, name: str) -> pd.Series:
     """A text column as numbers if that is what it holds, or else as text."""
-    column = table.frame[name].cat.remove_unused_categories()
-    codes, texts = column.cat.codes.to_numpy(), column.cat.categories.to_series()
+    column = table.frame[name]
+    # Counted from -1, the code of a missing value. Rows that were dropped may have left categories unused.
+    counts = np.bincount(column.array.codes.astype(np.intp) + 1, minlength=len(column.cat.categories) + 1)[1:]
+    if not counts.all():
+        column, counts = column.cat.set_categories(column.cat.categories[counts > 0]), counts[counts > 0]
+    codes, texts = column.array.codes, pd.Series(column.cat.categories).astype(str)
     plain = _normal(texts, "NFKC").str.replace("−", "-")
     if len(plain) and plain.str.lower().isin(["true", "false"]).all():
         plain = (plain.str.lower() == "true").astype(int).astype(str)
@@ -112,11 +118,10 @@ def _typed(table: Table, name: str) -> pd.Series:
 
     # Dates such as 01.02.2024 are text, unlike 1.234.567.
     numeric = (plain.str.fullmatch(NUMBER_LIKE.pattern) & ~plain.str.fullmatch(r"\d+[.,]\d\d?[.,]\d+")).to_numpy(bool)
-    present = codes[codes >= 0]
     # A column named error may hold a logger's messages.
     may_be_text = name == "error" or not SIGNAL.fullmatch(name)
-    if may_be_text and numeric[present].mean() <= 0.5:
-        return column.astype(str).where(column.notna())
+    if may_be_text and np.average(numeric, weights=counts) <= 0.5:
+        return column
     position = int(np.argmax((codes >= 0) & ~is_number[codes]))
     raise ValueError(
         f"{table.place(position, name)}: {column.iloc[position][:60]!r} is not a plain number; mend it, "

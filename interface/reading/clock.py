@@ -14,8 +14,8 @@ _EPOCH = (6e8, 4e9)
 _DAY_OR_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
 
 
-def read_clock(table: Table, settings: Settings) -> bool:
-    """Put the table's time in seconds, and say whether it is a calendar's time, whose zero means nothing."""
+def read_clock(table: Table, settings: Settings) -> None:
+    """Put the table's time in seconds, or make it from the rate."""
     frame = table.frame
     if "time" not in frame:
         if settings.rate is not None:
@@ -27,7 +27,7 @@ def read_clock(table: Table, settings: Settings) -> bool:
             )
         elif clocks := [name for name in frame if re.fullmatch(r"t|clock|(date)?time.*", name)]:
             table.notes.append(f"No time column; if it is {clocks[0]}, set columns= (--column time={clocks[0]}).")
-        return False
+        return
     if settings.rate is not None:
         raise ValueError("it has a time column; drop rate= (--rate), or set time aside with columns= (--column time=)")
     if (absent := frame["time"].isna()).any():
@@ -41,15 +41,16 @@ def read_clock(table: Table, settings: Settings) -> bool:
         time = _parse(table)
     if time.dtype.kind in "mM":
         frame["time"] = (time - time.min()).dt.total_seconds()
-        return True
+        table.calendar = True
+        return
     values = time.to_numpy()
-    step = _typical_step(frame)
-    epoch = next((u for u in ("s", "ms", "us", "ns") if _EPOCH[0] < values.min() / _PER_SECOND[u] < _EPOCH[1]), None)
+    step, earliest = _typical_step(frame), values.min()
+    epoch = next((u for u in ("s", "ms", "us", "ns") if _EPOCH[0] < earliest / _PER_SECOND[u] < _EPOCH[1]), None)
     unit = settings.time_unit or table.time_unit or _evident_unit(step, epoch, settings.dt)
-    calendar = unit in (epoch, "days")
+    table.calendar = unit in (epoch, "days")
     # Subtracting first keeps the digits of large integers.
-    frame["time"] = (values - values.min() if calendar else values) / _PER_SECOND[unit]
-    return calendar
+    if table.calendar or unit != "s" or values.dtype.kind != "f":
+        frame["time"] = (values - earliest if table.calendar else values) / _PER_SECOND[unit]
 
 
 def _typical_step(frame: pd.DataFrame) -> float:

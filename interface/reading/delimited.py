@@ -32,7 +32,7 @@ def read_delimited(path: Path, settings: Settings) -> Table:
         separator = settings.separator or _find_separator(lines)
         rows = [_split(line, separator) for line in lines]
         layout = find_layout(rows, settings)
-        _check_size(path, layout, settings)
+        _check_size(path, layout, sum(map(len, lines)) / len(lines), settings)
         body = rows[layout.start :]
         decimal = settings.decimal or find_decimal(cell for row in body if not is_comment(row) for cell in row)
         cells = _parse(path, layout, len(body[0]), separator, decimal, settings)
@@ -47,7 +47,8 @@ def read_delimited(path: Path, settings: Settings) -> Table:
 
 
 def _open(path: Path) -> pa.NativeFile:
-    return pa.input_stream(path, compression=_COMPRESSIONS.get(path.suffix.lower()))
+    compression = _COMPRESSIONS.get(path.suffix.lower())
+    return pa.input_stream(path, compression=compression) if compression else pa.memory_map(str(path))
 
 
 def _open_text(path: Path, settings: Settings) -> io.TextIOWrapper:
@@ -73,10 +74,10 @@ def _find_separator(lines: list[str]) -> str:
     return ","
 
 
-def _check_size(path: Path, layout: Layout, settings: Settings) -> None:
-    """Count the lines of any file that is big enough to go over the limit."""
-    most_bytes = path.stat().st_size * (1000 if path.suffix.lower() in _COMPRESSIONS else 1)
-    if most_bytes > settings.room * len(layout.names):
+def _check_size(path: Path, layout: Layout, line_length: float, settings: Settings) -> None:
+    """Count the lines of any file that looks big enough to go over the limit."""
+    most_bytes = path.stat().st_size * (100 if path.suffix.lower() in _COMPRESSIONS else 1)
+    if 2 * most_bytes > settings.room * line_length:
         with _open(path) as stream:
             lines = sum(block.count(b"\n") for block in iter(lambda: stream.read(1 << 20), b""))
         settings.check_size(lines - layout.start)
@@ -96,25 +97,36 @@ def _parse(path: Path, layout: Layout, width: int, separator: str, decimal: str,
         auto_dict_encode=True,
         auto_dict_max_cardinality=1000,
     )
-    parse = pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True)
+    parse = pyarrow.csv.ParseOptions(delimiter=separator)
     encoding = "utf8" if settings.encoding == "utf-8-sig" else settings.encoding
     if separator != " ":
         read = pyarrow.csv.ReadOptions(column_names=names, skip_rows=layout.start, encoding=encoding)
         try:
             with _open(path) as stream:
                 cells = pyarrow.csv.read_csv(stream, read, parse, convert)
-            if not any("binary" in str(column.type) for column in cells.schema):
+            if not any("binary" in str(column.type) for column in cells.schema) and not _has_comments(cells):
                 return cells
         except pa.ArrowInvalid:
             pass
-    # Comments among the rows, or padding, need a pass in Python, which can also name a bad line.
-    regular = _regular_rows(path, layout.start, len(layout.names), len(names), separator, settings)
+    # Comments among the rows, padding or line breaks in cells need a pass in Python, which can also name a bad line.
+    regular = _regular_rows(path, layout, len(names), separator, settings)
+    parse.newlines_in_values = True
     return pyarrow.csv.read_csv(regular, pyarrow.csv.ReadOptions(column_names=names), parse, convert)
 
 
-def _regular_rows(path: Path, start: int, named: int, width: int, separator: str, settings: Settings) -> io.BytesIO:
+def _has_comments(cells: pa.Table) -> bool:
+    """Whether a row that was commented out still had the right number of cells."""
+    first = cells.column(0)
+    if "string" not in str(first.type):
+        return False
+    texts = (getattr(chunk, "dictionary", chunk) for chunk in first.chunks)
+    return any(is_comment([text]) for chunk in texts for text in chunk.to_pylist() if "#" in text or "%" in text)
+
+
+def _regular_rows(path: Path, layout: Layout, width: int, separator: str, settings: Settings) -> io.BytesIO:
     output = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline="")
     writer = csv.writer(output, delimiter=separator)
+    start, named, comments = layout.start, len(layout.names), 0
     with _open_text(path, settings) as stream:
         lines = islice(stream, start, None)
         reader = csv.reader(
@@ -122,11 +134,14 @@ def _regular_rows(path: Path, start: int, named: int, width: int, separator: str
         )
         for row in reader:
             if is_comment(row) or not "".join(row).strip():
+                comments += is_comment(row)
                 continue
             if len(row) < named or "".join(row[width:]).strip():
                 raise ValueError(
                     f"line {start + reader.line_num} has {len(row)} cell(s) where {named} were expected; "
-                    "mend it, or start it with # to skip it"
+                    "mend it, or start it with '# ' to skip it"
                 )
             writer.writerow(row[:width] + [""] * (width - len(row)))
+    if comments:
+        layout.notes.append(f"Left out {comments:,} comment line(s) among the rows.")
     return io.BytesIO(output.detach().getvalue())

@@ -18,7 +18,7 @@ def read_frame(frame: pd.DataFrame, settings: Settings, *, keep_spelling: bool =
     positions = {name: position for position, name in enumerate(names)} | copies
     frame = pd.DataFrame({name: frame.iloc[:, position].array for name, position in positions.items()})
     unit = stated_time_unit(headers[positions["time"]]) if "time" in positions else None
-    return Table(frame, unit, settings.decimal or ".")
+    return Table(frame, unit, settings.decimal or ".", typed=True)
 
 
 def read_parquet(path: Path, settings: Settings) -> Table:

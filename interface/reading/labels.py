@@ -3,12 +3,12 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from steersman.models.runs import KEYS
+from steersman.reading.categories import as_categories, relabel
 from steersman.reading.settings import Table
 
 _LOOK_ALIKES = {
@@ -17,10 +17,10 @@ _LOOK_ALIKES = {
 }
 
 
-def add_labels(table: Table, from_path: Mapping[str, str], default_run: str) -> None:
+def add_labels(table: Table, default_run: str) -> None:
     """Add the labels of the file's path, then the defaults. The operator and run become categories of text."""
     frame = table.frame
-    for name, label in from_path.items():
+    for name, label in table.from_path.items():
         if name in frame:
             raise ValueError(
                 f"both the path and a column give {name!r}; put * in the path, "
@@ -36,20 +36,23 @@ def add_labels(table: Table, from_path: Mapping[str, str], default_run: str) -> 
             place = table.place(int(frame[key].isna().to_numpy().argmax()), key)
             raise ValueError(f"{place}: the label is empty; every row needs its {key}")
         else:
-            codes, values = pd.factorize(frame[key])
-            frame[key] = pd.Categorical.from_codes(codes, [str(value) for value in values], validate=False)
+            labels = as_categories(frame[key])
+            frame[key] = relabel(labels, labels.categories.astype(str))
 
 
 def _constant(label: str, rows: int) -> pd.Categorical:
     return pd.Categorical.from_codes(np.zeros(rows, dtype=np.int8), [label])
 
 
-def natural_labels(labels: pd.Series) -> pd.Series:
+def natural_labels(labels: pd.Categorical) -> pd.Categorical:
     """Categories of text as integers if all are whole numbers written plainly, or else as text: 007 is not 7."""
-    texts = labels.cat.categories
+    texts = labels.categories
     whole = [_whole_number(unicodedata.normalize("NFKC", text)) for text in texts]
-    values = texts if None in whole else pd.Index(whole)
-    return pd.Series(values.take(labels.cat.codes.to_numpy()), index=labels.index)
+    if None in whole and any(number is not None for number in whole):
+        # The only text may have been in a row that was dropped, such as a row of totals.
+        used = labels.remove_unused_categories()
+        return natural_labels(used) if len(used.categories) < len(texts) else labels
+    return labels if None in whole else relabel(labels, pd.Index(whole))
 
 
 def _whole_number(text: str) -> int | None:
@@ -65,9 +68,9 @@ def spelling_notes(frame: pd.DataFrame) -> list[str]:
     """A warning for each text column with values so alike, as in all but case, that one may be a slip."""
     notes = []
     for name in frame:
-        if frame[name].dtype.kind == "O":
+        if frame[name].dtype == "category":
             spellings = defaultdict(list)
-            for value in frame[name].unique()[:10_000]:
+            for value in frame[name].cat.categories[:10_000]:
                 spellings[unicodedata.normalize("NFKC", str(value)).casefold().rstrip(".")].append(repr(value))
             if alike := next((values for values in spellings.values() if len(values) > 1), None):
                 notes.append(f"In {name}, {' and '.join(alike)} look alike, but were kept distinct.")

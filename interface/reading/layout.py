@@ -58,6 +58,8 @@ def find_layout(rows: list[list[str]], settings: Settings) -> Layout:
     if header is not None and len(below) > 1 and _holds_units(rows[below[0]], rows[below[1]]):
         notes.append("Took the row under the header for units.")
         stated.append(rows[below.pop(0)] + [""] * len(names))
+    if header is not None and any(map(is_comment, rows[header + 1 : below[0]])):
+        notes.append("Left out the comments under the header.")
     if header is not None and content[0] < header:
         notes.append("Skipped the rows above the header.")
     time = names.index("time") if "time" in names else copies.get("time")

@@ -14,6 +14,7 @@ from pandas.api.types import union_categoricals
 from steersman.models.resampling import hold_events, resample
 from steersman.models.resolution import shared_step
 from steersman.models.runs import KEYS, MAX_SAMPLES, Runs, brief_list
+from steersman.reading.categories import as_categories, plain_columns
 from steersman.reading.cells import clean_cells
 from steersman.reading.clock import read_clock
 from steersman.reading.delimited import read_delimited
@@ -101,12 +102,14 @@ def read_runs(
         return runs if dt is None else resample(runs, dt)
 
     tables = _read_tables([source] if isinstance(source, str | os.PathLike | pd.DataFrame) else source, settings)
-    with _blame(brief_list((name for name, _, _ in tables), 3)):
+    with _blame(brief_list((table.name for table in tables), 3)):
         runs = _join(tables)
-        calendar = any(calendar for _, _, calendar in tables)
+        calendar = any(table.calendar for table in tables)
         del tables
         runs = _set_resolution(replace(runs, resolution=_find_resolution(runs)), resolution or {})
-        return _on_clock(runs, dt, calendar=calendar, hold=hold) if "time" in runs.frame else runs
+        if "time" in runs.frame:
+            runs = _on_clock(runs, dt, calendar=calendar, hold=hold)
+        return replace(runs, frame=plain_columns(runs.frame))
 
 
 def _check(settings: Settings, hold: bool) -> None:
@@ -135,8 +138,8 @@ def _blame(name: str) -> Iterator[None]:
         raise ValueError(" ".join(f"{name}: {error}".splitlines())) from None
 
 
-def _read_tables(sources: Iterable[Source], settings: Settings) -> list[tuple[str, Table, bool]]:
-    """Each file's name, its clean table, and whether its time is a calendar's."""
+def _read_tables(sources: Iterable[Source], settings: Settings) -> list[Table]:
+    """Each file's table, clean, labelled and in seconds."""
     parts: list[tuple[Path | pd.DataFrame, dict[str, str]]] = []
     for source in sources if isinstance(sources, Iterable) else [sources]:
         if not isinstance(source, str | os.PathLike | pd.DataFrame):
@@ -154,8 +157,10 @@ def _read_tables(sources: Iterable[Source], settings: Settings) -> list[tuple[st
             table = _read_file(part, settings) if isinstance(part, Path) else read_frame(part, settings)
             settings.check_size(len(table.frame))
             clean_cells(table, settings)
-            add_labels(table, labels, stems[index] if named else str(index + 1))
-            tables.append((name, table, read_clock(table, settings)))
+            table.name, table.from_path = name, labels
+            add_labels(table, stems[index] if named else str(index + 1))
+            read_clock(table, settings)
+        tables.append(table)
         settings = replace(settings, room=settings.room - len(table.frame))
     return tables
 
@@ -173,21 +178,31 @@ def _read_file(path: Path, settings: Settings) -> Table:
         raise ValueError(f"it cannot be read ({error or type(error).__name__})") from error
 
 
-def _join(tables: list[tuple[str, Table, bool]]) -> Runs:
+def _join(tables: list[Table]) -> Runs:
     """All the tables as runs, with the labels first and the errors added."""
-    frames = [_with_errors(table.frame) for _, table, _ in tables]
-    notes = [note if len(tables) == 1 else f"{name}: {note}" for name, table, _ in tables for note in table.notes]
+    frames = [_with_errors(table.frame) for table in tables]
+    notes = [note if len(tables) == 1 else f"{table.name}: {note}" for table in tables for note in table.notes]
     if len(notes) > 10:
         notes[10:] = [f"There are {len(notes) - 10:,} more notes like these."]
     if len(frames) > 1:
-        _check_alike(dict(zip((name for name, _, _ in tables), frames, strict=False)), len(frames))
-    labels = [name for name in frames[0] if all(name in f and f[name].dtype == "category" for f in frames)]
-    frame = pd.concat([f.drop(columns=labels) for f in frames], ignore_index=True)
-    for name in labels:
-        frame[name] = natural_labels(pd.Series(union_categoricals([f[name] for f in frames])))
+        _check_alike(dict(zip((table.name for table in tables), frames, strict=False)), len(frames))
+    frame = _stack(frames)
+    from_paths = [name for table in tables for name in table.from_path]
+    for name in {*KEYS, *from_paths}:
+        frame[name] = natural_labels(as_categories(frame[name]))
     first = [name for name in (*KEYS, "time") if name in frame]
     frame = frame[first + [name for name in frame if name not in first]]
     return replace(group_rows(frame), notes=(*notes, *spelling_notes(frame)))
+
+
+def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    if len(frames) == 1:
+        return frames[0].reset_index(drop=True)
+    texts = [name for name in frames[0] if all(name in f and f[name].dtype == "category" for f in frames)]
+    frame = pd.concat([f.drop(columns=texts) for f in frames], ignore_index=True)
+    frame = frame.assign(**{name: union_categoricals([f[name] for f in frames]) for name in texts})
+    frame = frame.astype({name: "category" for name in frame if frame[name].dtype == object})
+    return frame[list(dict.fromkeys(name for f in frames for name in f))]
 
 
 def _check_alike(frames: dict[str, pd.DataFrame], count: int) -> None:

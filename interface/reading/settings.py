@@ -41,12 +41,20 @@ class Table:
         time_unit: The unit that the file states for its time column.
         decimal: The decimal mark of numbers that are still text.
         notes: What was left out or assumed.
+        typed: Whether the source had named, typed columns, so that an empty row may be a missed trial.
+        name: The file, for messages.
+        from_path: The labels in the file's path.
+        calendar: Whether time was a calendar's, whose zero means nothing.
     """
 
     frame: pd.DataFrame
     time_unit: str | None = None
     decimal: str = "."
     notes: list[str] = field(default_factory=list)
+    typed: bool = False
+    name: str = ""
+    from_path: Mapping[str, str] = field(default_factory=dict)
+    calendar: bool = False
 
     def place(self, position: int, column: str) -> str:
         """A cell's place, for an error message."""
