@@ -59,7 +59,7 @@ def _whole_number(text: str) -> int | None:
     if match := re.fullmatch(r"(0|-?[1-9][0-9]{0,17})(\.0+|,00?)?", text):
         return int(match[1])
     # As numpy.savetxt and MATLAB write them. A label such as 1E3 does not match.
-    if re.fullmatch(r"[0-9]\.[0-9]+[eE]\+0?[0-9]", text) and float(text).is_integer():
+    if re.fullmatch(r"[0-9](\.[0-9]+)?[eE]\+0?[0-9]", text) and float(text).is_integer():
         return int(float(text))
     return None
 
