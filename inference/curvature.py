@@ -1,0 +1,30 @@
+"""The shape of the log posterior at an optimum: its covariance, and the directions that the data cannot see."""
+
+import numpy as np
+
+from steersman.inference.problem import Problem
+
+
+def _steps(problem: Problem, point: np.ndarray) -> np.ndarray:
+    """Columns that are about one standard error long if the modes were seen, and independent."""
+    information = problem.information(point)
+    scale = 1 / np.sqrt(np.diag(information) + 1e-2)
+    values, vectors = np.linalg.eigh(scale[:, None] * (information + 1e-10 * np.eye(len(point))) * scale)
+    return scale[:, None] * vectors / np.sqrt(np.maximum(values, 1e-8))
+
+
+def covariance_root(problem: Problem, point: np.ndarray) -> np.ndarray:
+    """R such that R Rᵀ is the inverse curvature, from differences of the analytic gradient."""
+    steps = _steps(problem, point)
+    _, gradients = problem.gradient(point + 1e-4 * np.vstack([steps.T, -steps.T]))
+    curvature = (gradients[len(point) :] - gradients[: len(point)]) @ steps / 2e-4
+    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+    return steps @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-8))
+
+
+def unseen_directions(problem: Problem, point: np.ndarray) -> np.ndarray:
+    """Columns along which no sample's predictive density changes. Only the prior says anything about them."""
+    steps = _steps(problem, point)
+    scores = (problem.evidence(point + 1e-4 * steps.T) - problem.evidence(point - 1e-4 * steps.T)) / 2e-4
+    values, vectors = np.linalg.eigh(scores @ scores.T)
+    return steps @ vectors[:, values < 1e-9]

@@ -1,0 +1,45 @@
+"""How kernels are compiled, cached on disk and linked to each other."""
+
+from collections.abc import Callable
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from numba import types
+
+# Numba's cache watches only a function's own file, so every cached name carries a hash of all of them.
+SOURCE_HASH = sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))).hexdigest()[
+    :12
+]
+
+inline: Callable[[Callable], Any] = numba.njit(
+    forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+
+
+def entry(function: Callable) -> Any:
+    """Compile a function that Python calls. It releases the GIL."""
+    function.__qualname__ += f"_{SOURCE_HASH}"
+    return numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+
+
+def linked(signature: Any) -> Callable[[Callable], Any]:
+    """Compile a function once, as a named symbol that other kernels call.
+
+    Numba otherwise copies a callee into every caller and optimises it again there, PyTensor's graphs included.
+    """
+
+    def compile_symbol(function: Callable) -> Any:
+        function.__qualname__ += f"_{SOURCE_HASH}"
+        compiled = numba.cfunc(signature, cache=True, error_model="numpy")(function)
+        symbol = types.ExternalFunction(f"{function.__module__}.{function.__qualname__}", signature)
+        llvm.add_symbol(symbol.symbol, compiled.address)
+        COMPILED[symbol] = compiled
+        return symbol
+
+    return compile_symbol
+
+
+COMPILED: dict[Any, Any] = {}  # Keeps the machine code alive, and gives its address.

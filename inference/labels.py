@@ -1,0 +1,102 @@
+"""Which mode is called what. Only modes that the model treats alike are ever swapped."""
+
+from functools import cached_property
+
+import numpy as np
+
+from steersman.inference.kernels.records import CATEGORICAL, INITIAL, MOVE
+from steersman.inference.layout import Layout
+from steersman.inference.prior import Prior
+
+
+class Labels:
+    """Renumbers the modes of points."""
+
+    def __init__(self, layout: Layout, prior: Prior) -> None:
+        self.layout, self.prior = layout, prior
+
+    @cached_property
+    def laws(self) -> np.ndarray:
+        """The natural parameters of each mode's emissions, of shape (mode, parameter)."""
+        blocks = [block for block in self.layout.blocks if block.response]
+        modes = range(self.layout.modes)
+        return np.array([np.concatenate([b.natural.ravel() for b in blocks if b.mode == mode]) for mode in modes])
+
+    @cached_property
+    def groups(self) -> list[list[int]]:
+        """Sets of modes that can change places without changing the model or its prior."""
+        groups: list[list[int]] = []
+        for mode in range(self.layout.modes):
+            group = next((group for group in groups if self._alike(group[0], mode)), None)
+            if group is None:
+                groups.append(group := [])
+            group.append(mode)
+        return groups
+
+    def permute(self, points: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """The points with old mode `order[k]` as mode k."""
+        return self.layout.point(self.layout.natural(points)[..., self._source(order)])
+
+    def by_rule(self, point: np.ndarray) -> np.ndarray:
+        """Number modes by rising noise of the first continuous response, or else by the first response's rising mean."""
+        layout, natural = self.layout, self.layout.natural(point)
+        responses = [*layout.encoding.pooled, *layout.model.responses]
+        keys = np.zeros(layout.modes)
+        for block in layout.blocks_of(responses[0]) if responses else ():
+            if block.continuous:
+                keys[block.mode] = natural[block.extras[0]]
+            elif block.family == CATEGORICAL:
+                logits = natural[block.natural[:, : max(len(block.basis.anchors), 1)]]
+                odds = np.exp(logits - logits.max(axis=0))
+                keys[block.mode] = (np.arange(len(odds)) @ odds / odds.sum(axis=0)).mean()
+            else:
+                keys[block.mode] = natural[block.gains[list(block.columns.constant or (0,))]].mean()
+        order = np.arange(layout.modes)
+        for group in self.groups:
+            order[group] = np.array(group)[np.argsort(keys[group], kind="stable")]
+        return self.permute(point, order)
+
+    def against(self, points: np.ndarray, centre: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+        """Renumber each of (draw, free) points so that its modes' laws lie nearest the centre's, in their own errors."""
+        from scipy.optimize import linear_sum_assignment
+
+        layout, modes = self.layout, self.layout.modes
+        if len(self.groups) == modes:
+            return points
+        natural, target = layout.natural(points), layout.natural(centre)
+        costs = np.full((len(points), modes, modes), 1e30)
+        for group in self.groups:
+            for new in group:
+                own = layout.index[self.laws[new]] >= 0
+                index = layout.index[self.laws[new, own]]
+                whiten = np.linalg.pinv(covariance[np.ix_(index, index)], hermitian=True)
+                gaps = natural[:, self.laws[group][:, own]] - target[self.laws[new, own]]
+                costs[:, new, group] = ((gaps @ whiten) * gaps).sum(axis=-1)
+        points = points.copy()
+        doubtful = np.flatnonzero((costs.argmin(axis=2) != np.arange(modes)).any(axis=1))
+        orders = np.array([linear_sum_assignment(costs[draw])[1] for draw in doubtful]).reshape(-1, modes)
+        for order in np.unique(orders, axis=0):
+            draws = doubtful[(orders == order).all(axis=1)]
+            points[draws] = self.permute(points[draws], order)
+        return points
+
+    def _source(self, order: np.ndarray) -> np.ndarray:
+        """For each natural parameter, the one that moves into its place."""
+        source = np.arange(len(self.layout.index))
+        source[self.laws.astype(int)] = self.laws[order]
+        for block in self.layout.blocks:
+            if block.family in (INITIAL, MOVE):
+                origin = self.layout.moves[order[block.mode]] if block.family == MOVE else block
+                source[block.natural] = origin.natural[order]
+        return source
+
+    def _alike(self, first: int, second: int) -> bool:
+        layout, order = self.layout, np.arange(self.layout.modes)
+        order[[first, second]] = second, first
+        allowed = layout.model.allowed
+        if layout.model.known or layout.moves[first].columns != layout.moves[second].columns:
+            return False
+        if (allowed != allowed[np.ix_(order, order)]).any():
+            return False
+        source, held = self._source(order), np.where(layout.index < 0, layout.constants, np.inf)[self.laws]
+        return bool((self.prior.virtual[source] == self.prior.virtual).all() and (held[first] == held[second]).all())

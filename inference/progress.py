@@ -1,0 +1,19 @@
+"""Progress bars, shown only on a terminal or in a notebook, and only once work has proved long."""
+
+import sys
+from typing import Any
+
+
+def progress_bar(description: str, total: int | None, show: bool | None, unit: str = "it") -> Any:
+    """A tqdm bar on stderr. `show=None` decides by whether a person is watching."""
+    from tqdm import tqdm
+
+    watched = "ipykernel" in sys.modules or sys.stderr.isatty()
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        delay=1.5,
+        leave=False,
+        disable=not (watched if show is None else show),
+    )

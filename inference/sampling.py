@@ -1,0 +1,165 @@
+"""The posterior by NUTS, started at EM's optimum and preconditioned by its curvature."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from steersman.inference import curvature, summaries
+from steersman.inference.decoding import drawn_paths
+from steersman.inference.diagnostics import R_HAT_LIMIT, Diagnostics, diagnose
+from steersman.inference.estimate import DRAWS, Estimate
+from steersman.inference.fitting import Fit, fit_problem, training_problem
+from steersman.inference.kernels.whitened import WHITENED, whitened_density
+from steersman.inference.labels import Labels
+from steersman.inference.nuts import Chains, run_nuts
+from steersman.inference.posterior import Posterior
+from steersman.inference.problem import Problem
+from steersman.inference.threads import small_algebra
+from steersman.models import checks
+from steersman.models.model import Model
+from steersman.models.runs import Runs
+
+_ATTEMPTS = (0.8, 0.95, 0.99)  # target acceptance rates
+_APART = 1.05  # R-hat of a rival's chain together with the others
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to run the chains; see `sample`."""
+
+    chains: int = 4
+    draws: int = 1000
+    tune: int = 200
+    target_accept: float | None = None
+    cores: int | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("chains", "draws", "tune"):
+            checks.whole(getattr(self, name), name)
+        if self.target_accept is not None and not 0 < self.target_accept < 1:
+            raise ValueError(f"target_accept must be between 0 and 1, not {self.target_accept}")
+
+
+def sample(
+    model: Model,
+    runs: Runs,
+    *,
+    seed: int | None = 0,
+    chains: int = Settings.chains,
+    draws: int = Settings.draws,
+    tune: int = Settings.tune,
+    target_accept: float | None = None,
+    start: Estimate | None = None,
+    cores: int | None = None,
+    progress: bool | None = None,
+) -> Posterior:
+    """Draw from the posterior of one model on all the runs. Failed checks are warned of, and kept in `notes`.
+
+    Args:
+        target_accept: By default 0.8; if the chains then diverge or disagree, they are run again with smaller steps and
+            a metric learnt from the draws. Giving a value runs them once.
+        start: A fit to climb from, instead of searching for the optimum.
+    """
+    settings = Settings(chains, draws, tune, target_accept, cores, progress)
+    with small_algebra():
+        problem, design = training_problem(model, runs)
+        assert problem.prior is not None
+        problem.prior.require_proper("sampling")
+        fit = fit_problem(problem, design, seed=seed, start=start, cores=cores, progress=progress)
+        posterior = sample_problem(problem, fit, settings, np.random.default_rng(seed))
+    for problem_found in posterior.diagnostics.problems:
+        warnings.warn(problem_found, stacklevel=2)
+    return posterior
+
+
+def sample_problem(problem: Problem, fit: Fit, settings: Settings, rng: np.random.Generator) -> Posterior:
+    """`sample`, on a problem already packed and fitted."""
+    assert problem.prior is not None
+    labels, covariance = Labels(problem.layout, problem.prior), fit.root @ fit.root.T
+
+    def run(centre: np.ndarray, root: np.ndarray, settings: Settings) -> Chains:
+        chains = _run_whitened(problem, centre, root, settings, rng)
+        relabelled = labels.against(chains.draws.reshape(-1, len(centre)), fit.point, covariance)
+        return replace(chains, draws=relabelled.reshape(chains.draws.shape))
+
+    def check(draws: np.ndarray, divergences: int) -> Diagnostics:
+        values = fit.parameters.flat(draws.reshape(-1, draws.shape[-1])).reshape(*draws.shape[:2], -1)
+        return diagnose(fit.parameters.labels, values, divergences, settings.cores)
+
+    centre, root = fit.point, _bounded(problem, fit.point, fit.root)
+    for target_accept in _ATTEMPTS if settings.target_accept is None else [settings.target_accept]:
+        chains = run(centre, root, replace(settings, target_accept=target_accept))
+        diagnostics = check(chains.draws, int(chains.statistics["diverging"].sum()))
+        points = chains.draws.reshape(-1, len(centre))
+        # Short chains disagree by chance, and running them again would not help.
+        disagree = diagnostics.r_hat > 1 + (R_HAT_LIMIT - 1) * max(1, Settings.draws / settings.draws)
+        if not (diagnostics.divergences or disagree):
+            break
+        centre, root = _refined(problem, points, centre, root)
+
+    rivals = []
+    for point in fit.rivals:
+        alone = replace(settings, chains=1, target_accept=target_accept)
+        draws = run(point, _bounded(problem, point, curvature.covariance_root(problem, point)), alone).draws
+        if check(np.concatenate([chains.draws, draws]), 0).r_hat > _APART + max(diagnostics.r_hat - 1, 0):
+            rivals.append(draws)
+    thinned = Estimate(problem.layout, points).draws(DRAWS)
+    return Posterior(
+        problem.layout, points, fit, chains.statistics, diagnostics, _behaviour(problem, thinned, rng), rivals
+    )
+
+
+def _run_whitened(
+    problem: Problem, centre: np.ndarray, root: np.ndarray, settings: Settings, rng: np.random.Generator
+) -> Chains:
+    arrays = [np.ascontiguousarray(each) for each in (centre, root.T, root)]
+    data = np.array((problem.address, *(each.ctypes.data for each in arrays)), dtype=WHITENED.dtype)
+    options: dict[str, Any] = vars(settings)
+    chains = run_nuts(whitened_density, data, len(centre), rng=rng, **options)
+    return replace(chains, draws=centre + chains.draws @ root.T)
+
+
+def _bounded(problem: Problem, centre: np.ndarray, root: np.ndarray) -> np.ndarray:
+    """Shrink any axis along which the density falls much faster than its curvature at the optimum says."""
+    root, top = root.copy(), problem.log_density(centre)
+    for _ in range(8):
+        fall = top - np.minimum(problem.log_density(centre + root.T), problem.log_density(centre - root.T))
+        steep = ~(fall < 2.0)
+        if not steep.any():
+            break
+        root[:, steep] /= 2
+    return root
+
+
+def _refined(
+    problem: Problem, points: np.ndarray, centre: np.ndarray, root: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The metric that best matches both the draws and their gradients: the geometric mean of the two estimates."""
+
+    def power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+        values, vectors = np.linalg.eigh(matrix)
+        return (vectors * values**exponent) @ vectors.T
+
+    def spread(rows: np.ndarray) -> np.ndarray:
+        rows = rows - rows.mean(axis=0)
+        return (rows.T @ rows + 5 * np.eye(rows.shape[1])) / (len(rows) + 5)
+
+    points = points[:: max(1, len(points) // 2000)]
+    positions, gradients = (
+        spread(np.linalg.solve(root, (points - centre).T).T),
+        spread(problem.gradient(points)[1] @ root),
+    )
+    half, inverse_half = power(gradients, 0.5), power(gradients, -0.5)
+    return centre, root @ power(inverse_half @ power(half @ positions @ half, 0.5) @ inverse_half, 0.5)
+
+
+def _behaviour(problem: Problem, points: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    modes, moving = problem.layout.modes, ~problem.restart[1:]
+    starts, switches = [], []
+    for path in drawn_paths(problem, points, len(points), rng):
+        starts.append(np.bincount(path[problem.restart], minlength=modes))
+        switches.append(np.bincount((path[:-1] * modes + path[1:])[moving], minlength=modes**2).reshape(modes, modes))
+    return summaries.behaviour(np.array(starts), np.array(switches), problem.layout.encoding.dt)

@@ -1,0 +1,146 @@
+"""The search for the best optimum: many fresh starts, then variations on the best found until they stop helping."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steersman.inference.kernels import climbing
+from steersman.inference.labels import Labels
+from steersman.inference.problem import Problem
+from steersman.inference.progress import progress_bar
+from steersman.inference.starts import Starts
+from steersman.inference.threads import mapper
+
+_SAME = 0.05  # nats between optima that count as one
+_ROUGH, _FINE = 1e-3, 1e-9  # nats still on offer when a climb stops
+_EM_STEPS = 40  # at most, before quasi-Newton steps take over
+_TRIAL_STEPS = 12  # Every start gets these; the most promising third go on.
+_ROUND = 24
+_PATIENCE = 2  # rounds of variations that find nothing better
+_MOST_ROUNDS = 12
+RIVALRY = 3.0  # nats within which another optimum deserves attention
+
+
+@dataclass(frozen=True, eq=False)
+class Climb:
+    """Where one start has got to."""
+
+    point: np.ndarray
+    trace: np.ndarray  # the log posterior after each step
+    status: int = climbing.CAPPED
+    found: int = 1  # how many starts ended here
+
+    @property
+    def value(self) -> float:
+        return float(self.trace[-1]) if self.status != climbing.FAILED else -np.inf
+
+
+class Climber:
+    """Climbs a problem from starts, in the calling thread or in several."""
+
+    def __init__(self, problem: Problem, iterations: int = 2000, em_only: bool = False) -> None:
+        self.problem, self.iterations, self.em_only = problem, iterations, em_only
+        self.stop = np.zeros(1, dtype=np.int64)
+
+    def climb(self, start: Climb | np.ndarray, tolerance: float = _FINE, steps: int | None = None) -> Climb:
+        """Go on from a point or an earlier climb, for `steps` or all that are left."""
+        before = start if isinstance(start, Climb) else Climb(start, np.zeros(1))
+        left = self.iterations + 1 - len(before.trace)
+        point, trace = before.point.copy(), np.empty(min(left, left if steps is None else steps) + 1)
+        em_steps = len(trace) if self.em_only else max(_EM_STEPS + 1 - len(before.trace), 0)
+        work = climbing.workspace(len(point))
+        count, status = climbing.climb(self.problem.address, point, work, trace, em_steps, tolerance, self.stop)
+        return Climb(point, np.concatenate([before.trace[:-1], trace[:count]]), status, before.found)
+
+    def finish(self, rough: Climb, *, afresh: bool) -> Climb:
+        """Converge fully. `afresh` forgets the trace, for a climb made on other data."""
+        with mapper(1, lambda: self.stop.fill(1)) as parallel:  # In a thread, so that Ctrl-C is heard meanwhile.
+            (climb,) = parallel(self.climb, [replace(rough, trace=np.zeros(1)) if afresh else rough])
+        self.stop.fill(0)
+        return climb
+
+
+def distinct(climbs: Sequence[Climb]) -> list[Climb]:
+    """The climbs that did not fail, best first, with those at the same height merged."""
+    merged: list[Climb] = []
+    for climb in sorted(climbs, key=lambda climb: -climb.value):
+        if merged and merged[-1].value - climb.value < _SAME:
+            merged[-1] = replace(merged[-1], found=merged[-1].found + climb.found)
+        elif climb.value > -np.inf:
+            merged.append(climb)
+    return merged
+
+
+def collapsed(problem: Problem, point: np.ndarray) -> bool:
+    """Whether a mode has shrunk onto so few samples that its law passes through them: a spike, not an optimum."""
+    layout, natural = problem.layout, problem.layout.natural(point)
+    for block in layout.blocks:
+        if block.continuous and natural[block.extras[0]] < np.log(layout.encoding.pooled[block.response].noise / 30):
+            if layout.encoding.devices[block.response].floor > layout.encoding.pooled[block.response].unit * np.exp(
+                natural[block.extras[0]]
+            ):
+                continue
+            used = problem.smooth(point, "smoothed").smoothed[:, block.mode].sum()
+            if used < 2 * (layout.index[block.gains] >= 0).sum() + 1 < problem.samples / layout.modes:
+                return True
+    return False
+
+
+def search(
+    climber: Climber,
+    labels: Labels,
+    rng: np.random.Generator,
+    *,
+    starts: int | None,
+    cores: int | None,
+    progress: bool | None,
+) -> list[Climb]:
+    """The optima found, best first and roughly converged. The result does not depend on the number of cores."""
+    problem, draw = climber.problem, Starts(climber.problem.layout, labels, rng)
+
+    def finish(start: Climb | np.ndarray) -> Climb:
+        climb = climber.climb(start, _ROUGH)
+        return (
+            replace(climb, status=climbing.FAILED)
+            if climb.value > -np.inf and collapsed(problem, climb.point)
+            else climb
+        )
+
+    with (
+        mapper(cores, lambda: climber.stop.fill(1)) as parallel,
+        progress_bar("searching", None, progress, " starts") as bar,
+    ):
+
+        def race(points: list[np.ndarray]) -> list[Climb]:
+            tried = sorted(
+                parallel(lambda point: climber.climb(point, _ROUGH, _TRIAL_STEPS), points), key=lambda c: -c.value
+            )
+            finished = list(parallel(finish, tried[: len(tried) // 3]))
+            if not distinct(finished):
+                finished = list(parallel(finish, tried))
+            bar.update(len(points))
+            return finished
+
+        if starts is not None or problem.layout.modes == 1:
+            optima = distinct(list(parallel(finish, [draw.fresh() for _ in range(starts or 2)])))
+        else:
+            optima = _evolve(race, draw, rng)
+    climber.stop.fill(0)
+    return optima
+
+
+def _evolve(race: Callable[[list[np.ndarray]], list[Climb]], draw: Starts, rng: np.random.Generator) -> list[Climb]:
+    optima, idle = distinct(race([draw.fresh() for _ in range(2 * _ROUND)])), 0
+    for _ in range(_MOST_ROUNDS if optima else 0):
+        best = optima[0].value
+        parents = np.minimum(rng.geometric(0.5, _ROUND) - 1, len(optima) - 1)
+        others = rng.integers(len(optima), size=_ROUND)
+        optima = distinct(
+            optima + race([draw.varied(optima[a].point, optima[b].point) for a, b in zip(parents, others, strict=True)])
+        )
+        idle = idle + 1 if optima[0].value < best + _SAME else 0
+        # A rugged surface shows itself by a best optimum that few starts find, and earns more patience.
+        if idle >= _PATIENCE and optima[0].found * idle >= 16 or optima[0].found >= 16:
+            break
+    return optima

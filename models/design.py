@@ -1,0 +1,113 @@
+"""A model's terms and responses as numbers, at the samples that can be scored."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from steersman.models.model import Model
+from steersman.models.runs import Runs
+from steersman.models.terms.program import Columns, Program, Vocabulary, codes_of, column_in, numbers_of
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Arrays for one set of runs.
+
+    Attributes:
+        terms: The program's outputs at every row of the frame, of shape (output, row).
+        rows: The frame's rows that the chain passes through.
+        restart: For each of them, whether the chain starts afresh there.
+        responses: Their responses and known modes, of shape (sample, column). Categories are codes; NaN is missing.
+    """
+
+    terms: np.ndarray
+    rows: np.ndarray
+    restart: np.ndarray
+    responses: np.ndarray
+
+    @property
+    def scored(self) -> np.ndarray:
+        """Which samples hold anything to score."""
+        return np.logical_or.reduce([column == column for column in self.responses.T])
+
+    def take(self, keep: np.ndarray) -> "Design":
+        """Some of the samples, by ascending position. The chain restarts after each cut."""
+        restart = self.restart[keep] | (np.diff(keep, prepend=-2) > 1)
+        return replace(self, rows=self.rows[keep], restart=restart, responses=self.responses[keep])
+
+
+class Designer:
+    """A resolved model's terms, compiled once and applied to any runs."""
+
+    def __init__(self, model: Model, vocabulary: Vocabulary, categories: Mapping[str, Sequence]) -> None:
+        self.model, self.categories = model, categories
+        self.program = program = Program(vocabulary)
+        compiled = {terms: program.add_regression(terms) for terms in dict.fromkeys(model.contexts)}
+        self.contexts: list[Columns] = [compiled[terms] for terms in model.contexts]
+        self.emissions: list[Columns] = [program.add_regression(emission.terms) for emission in model.emissions]
+        self.conditions = [
+            None if emission.where is None else program.add(emission.where) for emission in model.emissions
+        ]
+
+    def responses(self, frame: pd.DataFrame) -> list[np.ndarray]:
+        """Each of the model's observed columns as numbers."""
+        columns = []
+        for name in self.model.responses:
+            values = column_in(frame, name)
+            columns.append(codes_of(values, self.categories[name]) if name in self.categories else numbers_of(values))
+        if self.model.known:
+            known = frame[self.model.known] if self.model.known in frame else pd.Series(np.nan, frame.index)
+            codes, found = pd.factorize(known)
+            columns.append(np.array([*map(self.model.mode_index, found.tolist()), np.nan])[codes])
+        return columns
+
+    def design(self, runs: Runs) -> Design:
+        """Evaluate the terms, and find the samples that have what they need."""
+        terms = self.program.evaluate(self.program.read(runs.frame), runs.stretches)
+        responses = self.responses(runs.frame)
+        _refuse_infinite(runs, self.model.observed, responses)
+        present = np.isfinite(terms)
+        for columns in [*dict.fromkeys(self.contexts), *self.emissions]:
+            for label, output in zip(columns.labels, columns.outputs, strict=True):
+                _refuse_infinite(runs, [label], [terms[output, ~present[output]]], np.flatnonzero(~present[output]))
+
+        usable = np.ones(len(runs.frame), dtype=bool)
+        for emission, columns, condition in zip(self.model.emissions, self.emissions, self.conditions, strict=True):
+            complete = present[list(columns.outputs)].all(axis=0)
+            if condition is not None:
+                idle = ~(np.abs(terms[condition]) > 0)
+                complete |= idle
+                for name in emission.responses:
+                    index = self.model.responses.index(name)
+                    responses[index] = np.where(idle, np.nan, responses[index])
+            usable &= complete
+
+        first = np.zeros_like(usable)
+        first[runs.stretches[:-1]] = True
+        lacking = ~present[sorted({output for columns in self.contexts for output in columns.outputs})].all(axis=0)
+        for row in np.flatnonzero(
+            usable & lacking & ~first
+        ).tolist():  # Only a segment's first sample needs no context.
+            usable[row] = not usable[row - 1]
+        first[1:] |= ~usable[:-1]
+        rows = np.flatnonzero(usable)
+        if not len(rows):
+            longest = int(np.diff(runs.stretches).max())
+            raise ValueError(
+                f"no sample has all of the model's terms: they look back {self.program.history} samples, "
+                f"and the longest unbroken stretch has {longest}; check also for empty columns"
+            )
+        return Design(terms, rows, first[rows], np.stack([column[rows] for column in responses], axis=1))
+
+
+def _refuse_infinite(
+    runs: Runs, names: Sequence[str], columns: Sequence[np.ndarray], rows: np.ndarray | None = None
+) -> None:
+    for name, column in zip(names, columns, strict=True):
+        infinite = np.isinf(column)
+        if infinite.any():
+            row = int(infinite.argmax() if rows is None else rows[infinite.argmax()])
+            operator, run = runs.frame["operator"].iloc[row], runs.frame["run"].iloc[row]
+            raise ValueError(f"{name} is infinite at row {row} (operator {operator}, run {run})")
