@@ -4,6 +4,7 @@
 nutpie's calling convention and sit in the disk cache, so we fill in its compiled-model record ourselves.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from steersman.inference.kernels.compiling import COMPILED
 from steersman.inference.kernels.whitened import keep_position
 from steersman.inference.progress import progress_bar
-from steersman.inference.threads import core_count
+from steersman.inference.threads import POLL, check_stop, core_count
 
 # ArviZ's name for each of nutpie's statistics.
 _STATISTICS = {
@@ -80,7 +81,7 @@ def run_nuts(
             blocking=False,
         )
         try:
-            positions, statistics = sampler.wait().get_arrow_trace()
+            positions, statistics = _finished(sampler).get_arrow_trace()
         except BaseException:  # nutpie's own blocking call would pass off an interrupted run as finished.
             sampler.cancel()
             raise
@@ -93,3 +94,10 @@ def run_nuts(
 
     named = {ours: kept(statistics, theirs) for ours, theirs in _STATISTICS.items()}
     return Chains(kept(positions, "position").reshape(chains, draws, size), named)
+
+
+def _finished(sampler: Any) -> Any:
+    while True:
+        check_stop()
+        with suppress(TimeoutError):
+            return sampler.wait(timeout=POLL)

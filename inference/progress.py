@@ -3,12 +3,14 @@
 import sys
 from typing import Any
 
+from steersman.inference.threads import ALLOWANCE
+
 
 def progress_bar(description: str, total: int | None, show: bool | None, unit: str = "it") -> Any:
-    """A tqdm bar on stderr. `show=None` decides by whether a person is watching."""
+    """A tqdm bar on stderr. `show=None` decides by whether a person is watching; jobs leave it to their batch."""
     from tqdm import tqdm
 
-    watched = "ipykernel" in sys.modules or sys.stderr.isatty()
+    watched = ("ipykernel" in sys.modules or sys.stderr.isatty()) and ALLOWANCE.get() is None
     return tqdm(
         desc=description,
         total=total,

@@ -16,7 +16,7 @@ from steersman.inference.labels import Labels
 from steersman.inference.nuts import Chains, run_nuts
 from steersman.inference.posterior import Posterior
 from steersman.inference.problem import Problem
-from steersman.inference.threads import small_algebra
+from steersman.inference.threads import ALLOWANCE, small_algebra
 from steersman.models import checks
 from steersman.models.model import Model
 from steersman.models.runs import Runs
@@ -70,7 +70,8 @@ def sample(
         problem.prior.require_proper("sampling")
         fit = fit_problem(problem, design, seed=seed, start=start, cores=cores, progress=progress)
         posterior = sample_problem(problem, fit, settings, np.random.default_rng(seed))
-    for problem_found in posterior.diagnostics.problems:
+    # A job's warning would not say whose it is, or would be lost on a worker; its batch reports the problems instead.
+    for problem_found in () if ALLOWANCE.get() else posterior.diagnostics.problems:
         warnings.warn(problem_found, stacklevel=2)
     return posterior
 

@@ -1,9 +1,12 @@
 """Kernels release the GIL, so threads give all the cores with no copying and no start-up cost."""
 
 import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -11,11 +14,36 @@ from threadpoolctl import ThreadpoolController
 
 from steersman.models import checks
 
+POLL = 0.1  # seconds between a waiting thread's looks at whether to stop
+
+
+@dataclass
+class Allowance:
+    """What each job of a batch may use. Whoever runs the batch changes it while the jobs run."""
+
+    cores: int
+    stopped: bool = False
+
+
+ALLOWANCE: ContextVar[Allowance | None] = ContextVar("allowance", default=None)  # set only inside a job
+
+
+class Stopped(BaseException):
+    """Ctrl-C, passed on to a job. Only the main thread hears the signal itself."""
+
+
+def check_stop() -> None:
+    """Raise `Stopped` inside a job whose batch has been abandoned. Long waits call this every `POLL` seconds."""
+    if (allowance := ALLOWANCE.get()) and allowance.stopped:
+        raise Stopped
+
 
 def core_count(cores: int | None) -> int:
-    """The number asked for, or all that this process may use."""
+    """The number asked for, or else this job's share, or else all that this process may use."""
     if cores is not None:
         return checks.whole(cores, "cores")
+    if allowance := ALLOWANCE.get():
+        return allowance.cores
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -23,11 +51,22 @@ def core_count(cores: int | None) -> int:
 def mapper(cores: int | None, on_exit: Callable[[], Any] = lambda: None) -> Iterator[Callable]:
     """A `map` over threads. On the way out, Ctrl-C included, it calls `on_exit` and drops waiting work."""
     pool = ThreadPoolExecutor(core_count(cores))
+
+    def parallel(function: Callable, *arguments: Iterable) -> Iterator:
+        return map(_result, [pool.submit(function, *each) for each in zip(*arguments, strict=True)])
+
     try:
-        yield pool.map
+        yield parallel
     finally:
         on_exit()
         pool.shutdown(cancel_futures=True)
+
+
+def _result(future: Future) -> Any:
+    check_stop()
+    while not future.done() and not wait([future], POLL).done:
+        check_stop()
+    return future.result()
 
 
 @cache
@@ -35,6 +74,22 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def small_algebra() -> AbstractContextManager:
+_lock, _limit, _holders = threading.Lock(), ExitStack(), 0
+
+
+@contextmanager
+def small_algebra() -> Iterator[None]:
     """Keep BLAS to one thread. Our matrices are small, and its idle threads would spin on the cores that we need."""
-    return _libraries().limit(limits=1, user_api="blas")
+    global _holders
+    # The limit is the whole process's, so the first thread in sets it and only the last one out lifts it.
+    with _lock:
+        if not _holders:
+            _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _limit.close()

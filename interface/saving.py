@@ -1,7 +1,7 @@
 """Fits and posteriors as netCDF files. They hold arrays and JSON only, so loading one runs no code."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ from steersman.inference.estimate import Estimate
 from steersman.inference.fitting import Fit
 from steersman.inference.layout import Layout
 from steersman.inference.posterior import Posterior
+from steersman.models import checks
 from steersman.models.encoding import Encoding
-from steersman.writing import atomic_path
+from steersman.writing import atomic_path, check_writable, file_stem
 
 FORMAT = 1
 _FIT_FACTS = ("log_likelihood", "converged", "samples", "unscored", "unidentified")
@@ -29,11 +30,42 @@ _Groups = dict[str, xr.Dataset]
 
 
 def save(result: Any, path: str | PathLike, *, overwrite: bool = False) -> None:
-    """Write a fit or posterior. The file appears whole or not at all, and replaces another only if asked."""
+    """Write a fit or posterior to a file, or `{name: fit}` to a folder with a file for each.
+
+    A file appears whole or not at all, and replaces another only if asked.
+    """
+    if not isinstance(result, Mapping):
+        return save_labelled(result, path, None, overwrite=overwrite)
+    paths = paths_in(path, result)
+    for name, file in paths.items():
+        _kind(result[name])
+        check_writable(file, overwrite=overwrite)
+    for position, (name, file) in enumerate(paths.items()):
+        save_labelled(result[name], file, {"name": name, "position": position}, overwrite=overwrite)
+
+
+def paths_in(folder: str | PathLike, names: Iterable) -> dict[Any, Path]:
+    """The file for each name. Its stem is only a harmless likeness; the name itself is kept inside."""
+    paths = {name: Path(folder, f"{file_stem(name)}.nc") for name in names}
+    checks.labels(list(paths), "the names")
+    if len(set(paths.values())) < len(paths):
+        raise ValueError(f"the names must differ when written as text, but are {list(paths)}")
+    return paths
+
+
+def _kind(result: Any) -> str:
     kind = type(result).__name__.lower()
     if kind not in _KINDS:
-        raise ValueError(f"can save one fit or posterior, not {type(result).__name__}")
+        raise ValueError(f"can save a fit or posterior, or a dictionary of them, not {type(result).__name__}")
+    return kind
+
+
+def save_labelled(result: Any, path: str | PathLike, label: Mapping[str, Any] | None, *, overwrite: bool) -> None:
+    """Write one file. In a folder, `label` holds its `name`, its `position`, and perhaps the `job` that made it."""
+    kind = _kind(result)
     attributes = {"steersman_format": FORMAT, "kind": kind, "encoding": _json(result.encoding.to_dict())}
+    if label:
+        attributes["label"] = _json(label)
     tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **_KINDS[kind][0](result)})
     with atomic_path(path, overwrite=overwrite) as temporary:
         # Made in memory, since HDF5 does not recover from a disk that fills up under it.
@@ -41,7 +73,31 @@ def save(result: Any, path: str | PathLike, *, overwrite: bool = False) -> None:
 
 
 def load(path: str | PathLike) -> Any:
-    """Read what `save` wrote."""
+    """Read what `save` wrote: a fit or posterior from a file, or `{name: fit}` from a folder."""
+    return load_named([path]) if Path(path).is_dir() else load_labelled(path)[0]
+
+
+def load_named(paths: Iterable[str | PathLike]) -> dict[Any, Any]:
+    """The results in these files and folders, by name. One that was saved alone is named after its file."""
+    results: dict[Any, Any] = {}
+    for path in map(Path, paths):
+        files = saved_in(path) if path.is_dir() else [path]
+        if not files:
+            raise ValueError(f"{path} holds no saved fits")
+        for result, label in sorted(map(load_labelled, files), key=lambda pair: pair[1]["position"]):
+            if label["name"] in results:
+                raise ValueError(f"{path}: more than one fit is named {label['name']!r}")
+            results[label["name"]] = result
+    return results
+
+
+def saved_in(folder: Path) -> list[Path]:
+    """A folder's saved results, without the hidden files that a killed save leaves behind."""
+    return sorted(folder.glob("[!.]*.nc"))
+
+
+def load_labelled(path: str | PathLike) -> tuple[Any, dict[str, Any]]:
+    """One file's result and label."""
     if not Path(path).is_file():
         raise ValueError(f"{path}: no such file")
     try:
@@ -51,13 +107,16 @@ def load(path: str | PathLike) -> Any:
                 raise ValueError("it was not written by steersman")
             if version != FORMAT:
                 raise ValueError(f"it has format {version}, and this release reads up to {FORMAT}; upgrade steersman")
+            label = {"name": Path(path).stem, "position": 0} | json.loads(tree.attrs.get("label", "{}"))
+            checks.labels([label["name"]], "its name")
+            checks.whole(label["position"], "its position", 0)
             layout = Layout(Encoding.from_dict(json.loads(tree.attrs["encoding"])))
             result = _KINDS[tree.attrs["kind"]][1](
                 layout, {name: node.to_dataset().load() for name, node in tree.children.items()}
             )
         if result.points.shape[1:] != (layout.free,) or not np.isfinite(result.points).all():
             raise ValueError("its parameters do not fit its model")
-        return result
+        return result, label
     except Exception as error:  # A damaged file can fail anywhere inside HDF5 or the model's own checks.
         reason = str(error).splitlines()[0] if str(error) else ""
         detail = reason if isinstance(error, ValueError) else f"it is truncated, damaged or of another kind ({reason})"

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,8 +46,24 @@ def atomic_path(path: str | os.PathLike, *, overwrite: bool) -> Iterator[Path]:
         if target.exists():
             temporary.chmod(target.stat().st_mode & 0o777)
         os.replace(temporary, target)
+    except OSError as error:
+        error.filename = str(target)  # A full disk names no file, and the temporary name would mean nothing.
+        raise
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def check_writable(path: str | os.PathLike, *, overwrite: bool) -> None:
+    """Refuse now, before long work, a file that `atomic_path` would refuse or could not create."""
+    target = Path(path)
+    _check_free(target, overwrite)
+    folder = next(parent for parent in target.absolute().parents if parent.exists())
+    if not folder.is_dir():
+        raise ValueError(f"cannot write {target}: {folder} is a file, not a folder")
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise ValueError(f"cannot write in {folder}: {error.strerror}") from None
 
 
 def _check_free(target: Path, overwrite: bool) -> None:

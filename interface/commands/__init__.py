@@ -1,0 +1,10 @@
+"""One module a command, listed here in the order of `--help`.
+
+A command's docstring is its help. It defines `add_options(parser)` and `run(args) -> common.Outcome`, and imports only
+the standard library, `steersman` itself and `common` until it runs. It prints nothing but through `common.say`, checks
+its outputs with `check_writable` before long work, and raises `ValueError` for bad input. `--json` is added for it.
+"""
+
+COMMANDS = [
+    "fit",
+]
