@@ -113,6 +113,12 @@ def sample_problem(problem: Problem, fit: Fit, settings: Settings, rng: np.rando
     )
 
 
+def unchecked_draws(problem: Problem, fit: Fit, settings: Settings, rng: np.random.Generator) -> np.ndarray:
+    """Points from one attempt, neither relabelled nor diagnosed: enough to average predictions over."""
+    root = _bounded(problem, fit.point, fit.root)
+    return _run_whitened(problem, fit.point, root, settings, rng).draws.reshape(-1, len(root))
+
+
 def _run_whitened(
     problem: Problem, centre: np.ndarray, root: np.ndarray, settings: Settings, rng: np.random.Generator
 ) -> Chains:
