@@ -8,19 +8,36 @@ from steersman.inference.layout import Block, Layout
 from steersman.models.design import Design
 
 
-def linear_predictor(block: Block, natural: np.ndarray, design: Design) -> np.ndarray:
-    """A block's logits (sample, outcome), or its standardised mean (sample,)."""
+def standardised_terms(block: Block, design: Design) -> np.ndarray:
+    """A block's terms as the kernels see them, of shape (sample, term)."""
     outputs = list(block.columns.outputs)
     terms = design.terms[np.ix_(outputs, design.rows)].T if outputs != [-1] else np.ones((len(design.rows), 1))
-    return np.nan_to_num(terms) @ block.basis.matrix @ natural[block.natural if block.softmax else block.gains].T
+    return np.nan_to_num(terms) @ block.basis.matrix
+
+
+def linear_predictor(block: Block, natural: np.ndarray, design: Design) -> np.ndarray:
+    """A block's logits (sample, outcome), or its standardised mean (sample,)."""
+    return standardised_terms(block, design) @ natural[block.natural if block.softmax else block.gains].T
+
+
+def cutpoints(block: Block, natural: np.ndarray) -> np.ndarray:
+    """An ordinal block's, centred on zero."""
+    gaps = np.exp(natural[block.extras])
+    return np.cumsum([0.0, *gaps]) - gaps.sum() / 2
+
+
+def latent_noise(layout: Layout, block: Block, natural: np.ndarray) -> tuple[float, float]:
+    """A continuous block's scale and degrees of freedom, in the user's units, before rounding."""
+    unit, (log_noise, log_dof) = layout.encoding.pooled[block.response].unit, natural[block.extras]
+    dof = (block.emission.dof or LEAST_DOF + np.exp(log_dof)) if block.family == STUDENT else np.inf
+    return float(np.hypot(layout.latent_floor(block), unit * np.exp(log_noise))), float(dof)
 
 
 def probabilities(block: Block, natural: np.ndarray, design: Design) -> np.ndarray:
     """Of each outcome of a softmax or ordinal block, as (sample, outcome)."""
     predictor = linear_predictor(block, natural, design)
     if block.family == ORDINAL:
-        gaps = np.exp(natural[block.extras])
-        cuts = np.concatenate([[-np.inf], np.cumsum([0.0, *gaps]) - gaps.sum() / 2, [np.inf]])
+        cuts = np.concatenate([[-np.inf], cutpoints(block, natural), [np.inf]])
         return np.diff(np.tanh((cuts - predictor[:, None]) / 2) / 2)
     logits = np.where(block.allowed, predictor, -np.inf)
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
@@ -29,10 +46,8 @@ def probabilities(block: Block, natural: np.ndarray, design: Design) -> np.ndarr
 
 def latent_law(layout: Layout, block: Block, natural: np.ndarray, design: Design) -> tuple[np.ndarray, float, float]:
     """A continuous block's mean at each sample, scale and degrees of freedom, in the user's units, before rounding."""
-    pooled, (log_noise, log_dof) = layout.encoding.pooled[block.response], natural[block.extras]
-    dof = (block.emission.dof or LEAST_DOF + np.exp(log_dof)) if block.family == STUDENT else np.inf
-    scale = float(np.hypot(layout.latent_floor(block), pooled.unit * np.exp(log_noise)))
-    return pooled.centre + pooled.unit * linear_predictor(block, natural, design), scale, float(dof)
+    pooled = layout.encoding.pooled[block.response]
+    return pooled.centre + pooled.unit * linear_predictor(block, natural, design), *latent_noise(layout, block, natural)
 
 
 def draw_responses(layout: Layout, point: np.ndarray, design: Design, rng: np.random.Generator) -> np.ndarray:

@@ -10,6 +10,8 @@ import pandas as pd
 from steersman.models import limits
 from steersman.models.terms import machine, syntax
 
+EMPTY = "(empty)"  # Where a column has this level, its empty cells take it.
+
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -46,7 +48,7 @@ def codes_of(values: pd.Series, levels: Sequence, *, strict: bool = True) -> np.
             f"column {values.name!r} holds {unknown[0]!r}, which is not among its categories {list(levels)}; "
             "declare it with `categories` when making the model"
         )
-    return np.array([position.get(value, -1) for value in found.tolist()] + [np.nan])[codes]
+    return np.array([position.get(value, -1) for value in found.tolist()] + [position.get(EMPTY, np.nan)])[codes]
 
 
 def numbers_of(values: pd.Series) -> np.ndarray:
@@ -122,12 +124,15 @@ class Program:
         """The columns that the terms read, as numbers of shape (signal, row)."""
         signals = np.empty((len(self.signals), len(frame)))
         for row, name in zip(signals, self.signals, strict=True):
-            values, text = column_in(frame, name), self.vocabulary.is_text(name)
-            if text or name in self._expanded:
-                row[:] = codes_of(values, self.vocabulary.levels[name], strict=name in self._expanded)
-            if not text:
-                row[:] = numbers_of(values)
+            row[:] = self.signal(name, column_in(frame, name))
         return signals
+
+    def signal(self, name: str, values: pd.Series) -> np.ndarray:
+        """One column's values as the terms read them."""
+        text = self.vocabulary.is_text(name)
+        if text or name in self._expanded:
+            codes = codes_of(values, self.vocabulary.levels[name], strict=name in self._expanded)
+        return codes if text else numbers_of(values)
 
     def evaluate(self, signals: np.ndarray, stretches: np.ndarray) -> np.ndarray:
         """Every output at every row, of shape (output, row). Lags do not reach across the edges of `stretches`."""
