@@ -8,8 +8,8 @@ from steersman.inference.kernels.records import CATEGORICAL, INITIAL, ORDINAL
 from steersman.inference.layout import Block, Layout
 from steersman.models import checks
 from steersman.models.priors import VirtualCounts, count_table, transition_counts
+from steersman.models.scaling import GAIN_LIMIT
 
-_GAIN_LIMIT = 10.0  # standard deviations of the response for one of a term; it holds up collinear terms
 _LOG_DOF = (math.log(8.0), 1.25)  # mean and standard deviation of the log of the degrees of freedom above two
 _LOG_GAP = (0.0, 1.0)
 
@@ -89,7 +89,7 @@ class Prior:
     def _add_continuous(self, block: Block, settings: VirtualCounts) -> None:
         pooled = self.layout.encoding.pooled[block.response]
         if settings.gain_sd is None:
-            precision = settings.gains * pooled.gram / pooled.noise**2 + np.eye(block.terms) / _GAIN_LIMIT**2
+            precision = settings.gains * pooled.gram / pooled.noise**2 + np.eye(block.terms) / GAIN_LIMIT**2
             self._add_gains(block, pooled.gains, precision)
         else:
             to_user = pooled.unit * block.basis.matrix

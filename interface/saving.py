@@ -116,6 +116,7 @@ def load_labelled(path: str | PathLike) -> tuple[Any, dict[str, Any]]:
             )
         if result.points.shape[1:] != (layout.free,) or not np.isfinite(result.points).all():
             raise ValueError("its parameters do not fit its model")
+        result.parameters.arrays(result.points[:1])  # Whatever is wrong with its labels shows now, not later.
         return result, label
     except Exception as error:  # A damaged file can fail anywhere inside HDF5 or the model's own checks.
         reason = str(error).splitlines()[0] if str(error) else ""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steersman.models import moments
+from steersman.models import checks, limits, moments
 from steersman.models.design import Design, Designer
 from steersman.models.device import Device, device_of
 from steersman.models.emissions import Categorical, Continuous, Discrete
@@ -66,15 +66,35 @@ class Encoding:
 
     @classmethod
     def from_dict(cls, plain: Mapping[str, Any]) -> "Encoding":
-        return cls(
+        """The inverse of `to_dict`. Kernels trust the sizes in an encoding, so they are checked here."""
+        words = plain["vocabulary"]
+        encoding = cls(
             Model.from_dict(plain["model"]),
-            Vocabulary(**plain["vocabulary"]),
-            plain["categories"],
+            Vocabulary(
+                words["dt"] if words["dt"] is None else checks.positive(words["dt"], "dt"),
+                {name: checks.labels(values, "levels") for name, values in words["levels"].items()},
+                {name: float(mean) for name, mean in words["means"].items()},
+            ),
+            {name: checks.labels(values, "categories") for name, values in plain["categories"].items()},
             {name: Device(**device) for name, device in plain["devices"].items()},
             {name: Pooled(**law) for name, law in plain["pooled"].items()},
             [Basis(**basis) for basis in plain["contexts"]],
             [Basis(**basis) for basis in plain["emissions"]],
         )
+        designer = encoding.designer
+        bases, columns = [*encoding.contexts, *encoding.emissions], [*designer.contexts, *designer.emissions]
+        for basis, size in zip(bases, (len(each.labels) for each in columns), strict=True):
+            if basis.matrix.shape != (size, size) or len(basis.anchors) > size:
+                raise ValueError("its scales do not fit its terms")
+        for values in encoding.categories.values():
+            limits.check("categories", len(values), limits.CATEGORIES)
+        continuous = set(encoding.model.responses) - set(encoding.categories)
+        if not continuous == set(encoding.devices) == set(encoding.pooled):
+            raise ValueError("its devices do not fit its responses")
+        for record in (*encoding.devices.values(), *encoding.pooled.values()):
+            if not all(isinstance(value, int | float | np.ndarray) for value in vars(record).values()):
+                raise ValueError("its scales are not numbers")
+        return encoding
 
 
 def encode(model: Model, runs: Runs) -> tuple[Encoding, Design]:
@@ -116,7 +136,7 @@ def _designer(model: Model, frame: pd.DataFrame, dt: float | None) -> Designer:
             if len(found) < 2:
                 raise ValueError(f"{name!r} takes only the values {list(found)}; declare all of them with `categories`")
             ordered = (
-                emission.categories or name in model.categories or isinstance(frame[name].dtype, pd.CategoricalDtype)
+                emission.categories or model.categories.get(name) or isinstance(frame[name].dtype, pd.CategoricalDtype)
             )
             if not isinstance(emission, Categorical) and not ordered and isinstance(found[-1], str):
                 raise ValueError(f"the ratings in {name!r} are text; give their order with `categories`")

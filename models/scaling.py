@@ -12,6 +12,8 @@ from steersman.models.device import Device
 from steersman.models.emissions import Continuous
 from steersman.models.terms.program import Columns
 
+GAIN_LIMIT = 10.0  # standard deviations of the response for one of a term; it holds up collinear terms
+
 
 @dataclass(frozen=True, eq=False)
 class Basis:
@@ -29,6 +31,7 @@ class Basis:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "matrix", np.asarray(self.matrix, dtype=float))
+        object.__setattr__(self, "anchors", tuple(self.anchors))
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,5 +126,7 @@ def pooled_laws(
         left, spread = float(np.linalg.norm(response - terms @ gains)), float(np.linalg.norm(response)) or 1.0
         # A law that fits exactly has too few samples to tell us the noise.
         noise = max(left if left > 1e-9 * spread else spread, devices[name].floor / unit)
+        ridge = np.eye(len(gains)) * noise / (GAIN_LIMIT * np.sqrt(max(np.isfinite(responses[name]).sum(), 1)))
+        gains = np.linalg.lstsq(np.vstack([terms, ridge]), np.r_[response, np.zeros(len(gains))], rcond=None)[0]
         laws[name] = Pooled(centre, unit, gains, noise, terms.T @ terms)
     return laws
