@@ -1,0 +1,98 @@
+"""Which structure describes these people: comparisons and searches that can resume from a folder."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import pandas as pd
+
+from steersman.fold_folder import FoldFolder
+from steersman.inference.comparison import Comparison, cross_validated
+from steersman.inference.contest import Contest, Rules
+from steersman.inference.estimate import checked_runs
+from steersman.inference.model_search import CONTEXTS, NOISES, ModelSearch, search_space, search_structures
+from steersman.models.model import Model
+from steersman.models.runs import Runs
+
+
+def compare(
+    models: Mapping[str, Model], runs: Runs, *, leave_out: str = "auto", seed: int | None = 0, **options: Any
+) -> pd.DataFrame:
+    """Rank models by how well they predict what they did not learn from: `cross_validate(...).table`.
+
+    Returns a row a model, best first, with the columns of `az.compare`, so that `az.plot_compare` draws it. After them
+    come the `samples` scored, the `parameters` of one fit, `aic` and `bic`. Anything amiss is warned of.
+    """
+    comparison = cross_validate(models, runs, leave_out=leave_out, seed=seed, **options)
+    for note in comparison.notes:
+        warnings.warn(note, stacklevel=2)
+    return comparison.table
+
+
+def cross_validate(
+    models: Mapping[str, Model],
+    runs: Runs,
+    *,
+    leave_out: str = "auto",
+    pooling: str = "auto",
+    folds: int | None = None,
+    method: str = "short",
+    seed: int | None = 0,
+    folder: str | os.PathLike | None = None,
+    executor: Executor | None = None,
+    cores: int | None = None,
+    progress: bool | None = None,
+) -> Comparison:
+    """Fit every model to every fold, and score all of them on the same held-out samples.
+
+    Args:
+        leave_out: "runs", "operators", or the "future" of each run. By default pooled people are left out whole, and
+            a person fitted alone loses runs, or the future of their only run.
+        pooling: "none" gives each operator their own fit and adds up the scores; "complete" makes one fit for all.
+            By default people are pooled if the median one has under 200 samples.
+        folds: At most this many: by default 5, or 10 when leaving out operators.
+        method: What predictions are averaged over: one "short" NUTS chain from the optimum, full checked "nuts", the
+            "laplace" approximation, or nothing but the "point" estimate.
+        folder: Keep each finished job here. The same call again resumes.
+        executor: A `concurrent.futures` executor or a Dask client. The result does not depend on it.
+    """
+    if not isinstance(models, Mapping) or not models:
+        raise ValueError(f"expected models by name, as in {{'a': model_a, 'b': model_b}}, not {type(models).__name__}")
+    how: dict[str, Any] = {"leave_out": leave_out, "pooling": pooling, "folds": folds, "method": method, "seed": seed}
+    rules = _rules(folder, executor=executor, cores=cores, progress=progress, **how)
+    return cross_validated(Contest(models, checked_runs(runs), rules), models)
+
+
+def search_models(
+    runs: Runs,
+    *,
+    modes: int | Iterable[int] = range(1, 6),
+    delays: int | Iterable[int] | None = None,
+    lags: int | Iterable[int] = range(1, 5),
+    contexts: str | Iterable[str] | Mapping[str, Sequence[str]] = tuple(CONTEXTS),
+    noise: str | Iterable[str] = tuple(NOISES),
+    terms: Sequence[str] = ("1",),
+    seed: int | None = 0,
+    **options: Any,
+) -> ModelSearch:
+    """Find the number of modes, delay, lags, context and noise family that describe tracking runs.
+
+    The search climbs by BIC, and then by cross-validation. Of the structures within two standard errors, or four nats,
+    of the best, it chooses the one with the fewest parameters. Several operators get one structure between them.
+
+    Args:
+        delays: In samples. By default every one from 1 up to 0.6 s.
+        lags: How many values of the error, and of the control, each law reads.
+        contexts: Any of "none", "paper", "sizes" and "symmetric", or `{name: terms}`.
+        noise: "normal", "student" or both.
+        terms: What every law has besides. Here and in contexts, `{delay}` stands for the delay.
+        options: Those of `cross_validate`.
+    """
+    space = search_space(checked_runs(runs).dt, modes, delays, lags, contexts, noise, terms)
+    return search_structures(space, runs, _rules(seed=seed, **options))
+
+
+def _rules(folder: str | os.PathLike | None = None, **options: Any) -> Rules:
+    return Rules(**options) if folder is None else Rules(store=FoldFolder(folder), **options)
