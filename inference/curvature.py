@@ -1,4 +1,4 @@
-"""The shape of the log posterior at an optimum: its covariance, and the directions that the data cannot see."""
+"""The shape of the log posterior at an optimum, as a covariance."""
 
 import numpy as np
 
@@ -20,11 +20,3 @@ def covariance_root(problem: Problem, point: np.ndarray) -> np.ndarray:
     curvature = (gradients[len(point) :] - gradients[: len(point)]) @ steps / 2e-4
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
     return steps @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-8))
-
-
-def unseen_directions(problem: Problem, point: np.ndarray) -> np.ndarray:
-    """Columns along which no sample's predictive density changes. Only the prior says anything about them."""
-    steps = _steps(problem, point)
-    scores = (problem.evidence(point + 1e-4 * steps.T) - problem.evidence(point - 1e-4 * steps.T)) / 2e-4
-    values, vectors = np.linalg.eigh(scores @ scores.T)
-    return steps @ vectors[:, values < 1e-9]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,11 +13,12 @@ import xarray as xr
 from steersman.inference import curvature, summaries
 from steersman.inference.estimate import Estimate, checked_runs
 from steersman.inference.kernels import climbing
+from steersman.inference.identification import unidentified
 from steersman.inference.labels import Labels
 from steersman.inference.layout import Layout
 from steersman.inference.prior import Prior
 from steersman.inference.problem import Problem
-from steersman.inference.search import RIVALRY, Climb, Climber, distinct, search
+from steersman.inference.search import RIVALRY, Climb, Climber, distinct, in_rank, search
 from steersman.inference.threads import small_algebra
 from steersman.models import checks
 from steersman.models.design import Design
@@ -170,6 +171,7 @@ def fit_problem(
         starts = starts if starts is None else checks.whole(starts, "starts")
         rng = np.random.default_rng(seed)
         optima = search(Climber(part, iterations, em_only), labels, rng, starts=starts, cores=cores, progress=progress)
+        optima = in_rank(optima, Climber(part, iterations, em_only), labels)
     elif starts is not None:
         raise ValueError("give start or starts, not both")
     else:
@@ -189,7 +191,7 @@ def fit_problem(
     passed = problem.smooth(point, "evidence", "smoothed", "switches")
     scored = int(problem.scored.sum())
     rivals = [labels.by_rule(each.point) for each in optima[1:4] if each.value > best.value - RIVALRY]
-    result = Fit(
+    return Fit(
         layout,
         point[None],
         root=curvature.covariance_root(problem, point),
@@ -204,16 +206,8 @@ def fit_problem(
         unscored=design.terms.shape[1] - scored,
         starts=passed.smoothed[problem.restart].sum(axis=0),
         switches=passed.switches.sum(axis=0),
-        unidentified=(),
+        unidentified=unidentified(problem, design, point, part),
     )
-    unseen = curvature.unseen_directions(part, point)
-    if not unseen.size:
-        return result
-    loose = (
-        np.linalg.norm(_slopes(result, unseen), axis=0)
-        > 0.01 * np.linalg.norm(_slopes(result, result.root), axis=0) + 1e-7
-    )
-    return replace(result, unidentified=tuple(np.array(result.parameters.labels)[loose].tolist()))
 
 
 def _spread(samples: int) -> np.ndarray:

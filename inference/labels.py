@@ -7,6 +7,23 @@ import numpy as np
 from steersman.inference.kernels.records import CATEGORICAL, INITIAL, MOVE
 from steersman.inference.layout import Layout
 from steersman.inference.prior import Prior
+from steersman.models import checks
+
+
+def rank_keys(layout: Layout, points: np.ndarray) -> np.ndarray:
+    """Minus each mode's chance of the model's `ranked_by` category, averaged over any discrete term, as (..., mode)."""
+    assert layout.model.ranked_by
+    response, category = layout.model.ranked_by
+    index = checks.position(category, layout.encoding.categories[response], f"for {response!r}, the value")
+    cells = np.array([block.natural[:, : max(len(block.basis.anchors), 1)] for block in layout.blocks_of(response)])
+    logits = layout.natural(points)[..., cells]
+    odds = np.exp(logits - logits.max(axis=-2, keepdims=True))
+    return -(odds[..., index, :] / odds.sum(axis=-2)).mean(axis=-1)
+
+
+def is_ranked(layout: Layout, points: np.ndarray) -> np.ndarray:
+    """Whether each point's modes are in the order that `ranked_by` asks for."""
+    return (np.diff(rank_keys(layout, points)) > -1e-4).all(axis=-1)
 
 
 class Labels:
@@ -38,7 +55,7 @@ class Labels:
         return self.layout.point(self.layout.natural(points)[..., self._source(order)])
 
     def by_rule(self, point: np.ndarray) -> np.ndarray:
-        """Number modes by rising noise of the first continuous response, or else by the first response's rising mean."""
+        """Number modes by `ranked_by`, else by rising noise, else by the first response's rising mean."""
         layout, natural = self.layout, self.layout.natural(point)
         responses = [*layout.encoding.pooled, *layout.model.responses]
         keys = np.zeros(layout.modes)
@@ -51,6 +68,8 @@ class Labels:
                 keys[block.mode] = (np.arange(len(odds)) @ odds / odds.sum(axis=0)).mean()
             else:
                 keys[block.mode] = natural[block.gains[list(block.columns.constant or (0,))]].mean()
+        if layout.model.ranked_by:
+            keys = rank_keys(layout, point)
         order = np.arange(layout.modes)
         for group in self.groups:
             order[group] = np.array(group)[np.argsort(keys[group], kind="stable")]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steersman.inference.kernels import climbing
-from steersman.inference.labels import Labels
+from steersman.inference.labels import Labels, is_ranked, rank_keys
 from steersman.inference.problem import Problem
 from steersman.inference.progress import progress_bar
 from steersman.inference.starts import Starts
@@ -70,6 +70,22 @@ def distinct(climbs: Sequence[Climb]) -> list[Climb]:
         elif climb.value > -np.inf:
             merged.append(climb)
     return merged
+
+
+def in_rank(optima: list[Climb], climber: Climber, labels: Labels) -> list[Climb]:
+    """The optima whose modes obey the model's `ranked_by`, if any do.
+
+    A prior that treats the modes differently may favour the reverse order, and then they cannot simply be renamed.
+    """
+    layout = labels.layout
+    if not layout.model.ranked_by or layout.model.known or len(labels.groups) == 1:
+        return optima
+    turned = [
+        each if is_ranked(layout, each.point) else climber.climb(labels.permute(each.point, order), _ROUGH)
+        for each in optima
+        for order in [np.argsort(rank_keys(layout, each.point))]
+    ]
+    return distinct([each for each in turned if is_ranked(layout, each.point)]) or optima
 
 
 def collapsed(problem: Problem, point: np.ndarray) -> bool:

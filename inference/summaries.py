@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from steersman.inference.estimate import Estimate
+from steersman.inference.labels import is_ranked
 from steersman.inference.laws import linear_laws
 from steersman.inference.parameters import labels_of
 
@@ -132,6 +133,12 @@ def mode_notes(fit: "Fit") -> list[str]:
     if fit.unidentified:
         groups = ", ".join(dict.fromkeys(label.split("[")[0] for label in fit.unidentified))
         notes.append(f"These data cannot identify some or all of {groups}: other values explain them exactly as well.")
+    if fit.model.ranked_by and not is_ranked(fit.layout, fit.point):
+        response, category = fit.model.ranked_by
+        notes.append(
+            f"The modes belie their names: {response} = {category} does not get rarer from the first to the last. "
+            "The known modes or the virtual counts forced this."
+        )
     used = fit.starts + fit.switches.sum(axis=0)
     unused = [mode for mode in range(len(names)) if used[mode] < min(0.02 * used.sum(), 20)]
     notes += [

@@ -6,6 +6,7 @@ import pandas as pd
 from steersman.models import moments
 from steersman.models.design import Designer
 from steersman.models.model import Model
+from steersman.models.runs import KEYS
 from steersman.models.terms.program import Program, Vocabulary, numbers_of
 
 _LOOKED_AT = 50_000
@@ -39,14 +40,15 @@ def refuse_leaks(designer: Designer, frame: pd.DataFrame) -> None:
         for response in pending:
             if column == response:
                 raise ValueError(f"the term {term!r} uses the current {response!r}, which it is to predict; lag it")
-            if response == model.known:
+            if response == model.known or column in model.exogenous or column in model.observed:
                 continue
             gives_away = _determines if response in designer.categories else _is_copy
             for source in sources:
-                if source in frame and gives_away(frame[source], responses[response]):
+                if source in frame and gives_away(frame[source], responses[response]) and not _is_trait(frame, source):
                     raise ValueError(
                         f"the term {term!r} uses the current {response!r} in disguise, "
-                        f"since {source!r} gives it away on every sample; lag it"
+                        f"since {source!r} gives it away on every sample; "
+                        "lag it, or declare it exogenous if it comes first"
                     )
 
 
@@ -60,9 +62,17 @@ def _is_copy(source: pd.Series, response: np.ndarray) -> bool:
     return bool(len(rows) > _FEWEST and spread > 1e-12 * abs(triangle[0, 2]) and abs(triangle[2, 2]) < 1e-5 * spread)
 
 
+def _is_trait(frame: pd.DataFrame, column: str) -> bool:
+    """Whether a column is constant along runs, as a person's group is. It cannot then follow each response."""
+    later = frame.duplicated(KEYS)
+    return bool(later.any() and later.equals(frame.duplicated([*dict.fromkeys([*KEYS, column])])))
+
+
 def _determines(source: pd.Series, response: np.ndarray) -> bool:
-    pairs = pd.DataFrame({"source": source.to_numpy(), "response": response}).dropna()
-    counts = pairs.value_counts()
-    values = pairs["source"].nunique()
-    common = (pairs["response"].value_counts() >= _FEWEST).sum()
-    return bool(common > 1 and len(counts) == values and len(pairs) >= _FEWEST * values)
+    """Whether each value of the source goes with one response. Being empty may itself be such a value."""
+    pairs = pd.DataFrame({"source": pd.factorize(source)[0], "response": response}).dropna()
+    for chosen in (pairs[pairs["source"] >= 0], pairs):
+        values, common = chosen["source"].nunique(), (chosen["response"].value_counts() >= _FEWEST).sum()
+        if common > 1 and len(chosen.drop_duplicates()) == values and len(chosen) >= _FEWEST * values:
+            return True
+    return False

@@ -1,13 +1,13 @@
 """A switching model: its modes, what is done in each, and what moves a person between them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import KW_ONLY, asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
 from steersman.models import checks, limits
-from steersman.models.emissions import FAMILIES, Emission, Linear
+from steersman.models.emissions import FAMILIES, Categorical, Emission, Linear
 from steersman.models.priors import VirtualCounts
 from steersman.models.terms import syntax
 
@@ -24,6 +24,9 @@ class Model:
         forbidden: Pairs `(from, to)` that never happen.
         known: A column that holds the mode where it is known, and is empty elsewhere.
         categories: The values of discrete columns that terms use. A numeric column listed here becomes indicators.
+            An empty list finds the values in the data, with "(empty)" for empty cells.
+        ranked_by: `(response, category)`: the modes are listed by falling chance of this categorical response's value.
+        exogenous: Columns that are settled before the responses, and so are not checked for giving them away.
         prune: Drop terms whose columns the training data lacks, or which repeat the terms before them.
     """
 
@@ -35,6 +38,8 @@ class Model:
     forbidden: Sequence[Sequence] = ()
     known: str | None = None
     categories: Mapping[str, Sequence] = field(default_factory=dict)
+    ranked_by: Sequence | None = None
+    exogenous: Sequence[str] = ()
     prune: bool = False
 
     def __post_init__(self) -> None:
@@ -56,9 +61,19 @@ class Model:
             if not row.any():
                 raise ValueError(f"every move out of mode {name!r} is forbidden, staying included")
         declared = {
-            name: checks.labels(values, f"the categories of {name!r}") for name, values in self.categories.items()
+            name: ()
+            if isinstance(values, Sized) and not len(values)
+            else checks.labels(values, f"the categories of {name!r}")
+            for name, values in self.categories.items()
         }
         self._set("categories", declared)
+        self._set("exogenous", checks.labels(self.exogenous, "exogenous") if self.exogenous else ())
+        if self.ranked_by is not None:
+            choices = [each.response for each in self.emissions if isinstance(each, Categorical)]
+            if not isinstance(self.ranked_by, list | tuple) or len(self.ranked_by) != 2:
+                raise ValueError(f"ranked_by must be (response, category), not {self.ranked_by!r}")
+            checks.position(self.ranked_by[0], choices, "in ranked_by, the categorical response")
+            self._set("ranked_by", tuple(self.ranked_by))
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)

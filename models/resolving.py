@@ -11,9 +11,9 @@ import pandas as pd
 from steersman.models import limits, moments
 from steersman.models.emissions import Continuous, Discrete, Emission, Linear
 from steersman.models.model import Model
-from steersman.models.runs import Runs
+from steersman.models.runs import KEYS, Runs
 from steersman.models.terms import syntax
-from steersman.models.terms.program import Program, Vocabulary, column_in, numbers_of
+from steersman.models.terms.program import EMPTY, Program, Vocabulary, column_in, numbers_of
 
 
 def resolve(model: Model, runs: Runs) -> Model:
@@ -42,9 +42,11 @@ def at_rate(model: Model, dt: float | None) -> Model:
 def vocabulary_of(model: Model, frame: pd.DataFrame, dt: float | None) -> Vocabulary:
     """The levels of the discrete columns that the terms read, and the means of the centred ones."""
     declared = {each.response: each.categories for each in model.emissions if isinstance(each, Discrete)}
-    levels, means = dict(model.categories), {}
+    levels, means = {name: values for name, values in model.categories.items() if values}, {}
     for name in dict.fromkeys(name for term in model.terms for name in syntax.columns_in(term)):
         values = column_in(frame, name)
+        if name not in levels and name in model.categories:
+            levels[name] = declared.get(name) or _levels_with_empty(frame, name)
         if name not in levels and not pd.api.types.is_numeric_dtype(values):
             found = declared.get(name) or levels_of(values)
             if any(isinstance(level, str) for level in found):
@@ -54,6 +56,15 @@ def vocabulary_of(model: Model, frame: pd.DataFrame, dt: float | None) -> Vocabu
             name = str(syntax.column_of(node.args[0]))
             means[name] = float(np.nanmean(numbers_of(frame[name]))) if frame[name].count() else 0.0
     return Vocabulary(dt, levels, means)
+
+
+def _levels_with_empty(frame: pd.DataFrame, name: str) -> tuple:
+    """An empty cell inside a run would break the chain, so it becomes a value. One that ends a run is harmless."""
+    found = levels_of(frame[name])
+    if not found:
+        raise ValueError(f"column {name!r} has no values; declare them with `categories`")
+    inside = frame[name].isna() & frame.duplicated(KEYS, keep="last")
+    return (*found, EMPTY) if inside.any() and EMPTY not in found else found
 
 
 def levels_of(values: pd.Series) -> tuple:
