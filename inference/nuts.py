@@ -30,6 +30,12 @@ class Chains:
     draws: np.ndarray
     statistics: dict[str, np.ndarray]
 
+    def thinned(self, every: int) -> "Chains":
+        """One draw in `every`, which is marked as diverging if any of them was."""
+        statistics = {name: values[:, ::every] for name, values in self.statistics.items()}
+        statistics["diverging"] = self.statistics["diverging"].reshape(len(self.draws), -1, every).any(axis=-1)
+        return Chains(self.draws[:, ::every], statistics)
+
 
 def run_nuts(
     density: Any,
@@ -44,7 +50,7 @@ def run_nuts(
     cores: int | None,
     progress: bool | None,
 ) -> Chains:
-    """Sample a `linked` function of type `NUTPIE_DENSITY`, whose bulk is near a standard normal, given its user data."""
+    """Sample a `linked` function of type `NUTPIE_DENSITY`, whose bulk is near a standard normal."""
     import nutpie
     from nutpie.compile_pymc import CompiledPyMCModel
 

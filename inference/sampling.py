@@ -21,8 +21,8 @@ from steersman.models import checks
 from steersman.models.model import Model
 from steersman.models.runs import Runs
 
-_ATTEMPTS = (0.8, 0.95, 0.99)  # target acceptance rates
-_APART = 1.05  # R-hat of a rival's chain together with the others
+_TARGET_ACCEPT, _ATTEMPTS = 0.8, 3
+_APART = 0.99  # A rival's chain is apart if, in some coordinate, its median lies outside this share of the draws.
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ def sample(
     """Draw from the posterior of one model on all the runs. Failed checks are warned of, and kept in `notes`.
 
     Args:
-        target_accept: By default 0.8; if the chains then diverge or disagree, they are run again with smaller steps and
-            a metric learnt from the draws. Giving a value runs them once.
+        target_accept: By default 0.8; if the chains then diverge or disagree, they are run again, up to twice, with a
+            metric learnt from the draws and with smaller steps or thinning. Giving a value runs them once.
         start: A fit to climb from, instead of searching for the optimum.
     """
     settings = Settings(chains, draws, tune, target_accept, cores, progress)
@@ -90,9 +90,11 @@ def sample_problem(problem: Problem, fit: Fit, settings: Settings, rng: np.rando
         values = fit.parameters.flat(draws.reshape(-1, draws.shape[-1])).reshape(*draws.shape[:2], -1)
         return diagnose(fit.parameters.labels, values, divergences, settings.cores)
 
-    centre, root = fit.point, _bounded(problem, fit.point, fit.root)
-    for target_accept in _ATTEMPTS if settings.target_accept is None else [settings.target_accept]:
-        chains = run(centre, root, replace(settings, target_accept=target_accept))
+    centre, root, thinning = fit.point, _bounded(problem, fit.point, fit.root), 1
+    target_accept = first_target = settings.target_accept or _TARGET_ACCEPT
+    for _ in range(1 if settings.target_accept else _ATTEMPTS):
+        chains = run(centre, root, replace(settings, target_accept=target_accept, draws=settings.draws * thinning))
+        chains = chains.thinned(thinning)
         diagnostics = check(chains.draws, int(chains.statistics["diverging"].sum()))
         points = chains.draws.reshape(-1, len(centre))
         # Short chains disagree by chance, and running them again would not help.
@@ -100,17 +102,23 @@ def sample_problem(problem: Problem, fit: Fit, settings: Settings, rng: np.rando
         if not (diagnostics.divergences or disagree):
             break
         centre, root = _refined(problem, points, centre, root)
+        target_accept = 1 - (1 - target_accept) / (5 if diagnostics.divergences else 1.5)
+        thinning += 2 * disagree
 
-    rivals = []
+    rivals, alone = [], replace(settings, chains=1, target_accept=first_target)
     for point in fit.rivals:
-        alone = replace(settings, chains=1, target_accept=target_accept)
         draws = run(point, _bounded(problem, point, curvature.covariance_root(problem, point)), alone).draws
-        if check(np.concatenate([chains.draws, draws]), 0).r_hat > _APART + max(diagnostics.r_hat - 1, 0):
+        if _apart(points, draws[0]):
             rivals.append(draws)
     thinned = Estimate(problem.layout, points).draws(DRAWS)
     return Posterior(
         problem.layout, points, fit, chains.statistics, diagnostics, _behaviour(problem, thinned, rng), rivals
     )
+
+
+def _apart(points: np.ndarray, rival: np.ndarray) -> bool:
+    below = (points < np.median(rival, axis=0)).mean(axis=0)
+    return bool((np.abs(2 * below - 1) > _APART).any())
 
 
 def unchecked_draws(problem: Problem, fit: Fit, settings: Settings, rng: np.random.Generator) -> np.ndarray:
