@@ -38,9 +38,10 @@ def predictive_density(problem: Problem, points: np.ndarray) -> np.ndarray:
 
 def row_scores(estimate: Estimate, runs: Runs, draws: int = DRAWS) -> tuple[Runs, np.ndarray]:
     """The runs at the estimate's rate, and each row's predictive log density: NaN where it is not scored."""
-    runs, problem = checked_estimate(estimate).on(runs)
+    runs, parts = checked_estimate(estimate).parts(runs)
     scores = np.full(len(runs.frame), np.nan)
-    scores[problem.rows] = np.where(problem.scored, predictive_density(problem, estimate.draws(draws)), np.nan)
+    for own, problem in parts:
+        scores[problem.rows] = np.where(problem.scored, predictive_density(problem, own.draws(draws)), np.nan)
     return runs, scores
 
 
@@ -86,27 +87,41 @@ def decode(
     wanted = list(_DIMENSIONS) if only is None else [only] if isinstance(only, str) else list(only)
     for name in wanted:
         checks.position(name, _DIMENSIONS, "the variable")
-    runs, problem = checked_estimate(fit).on(runs)
-    points = fit.draws(checks.whole(draws, "draws"))
-    fields = ["evidence" if name == "log_likelihood" else name for name in wanted if name != "path"]
-    arrays = _averaged(problem, points, fields) if fields else {}
-    arrays["log_likelihood"] = arrays.get("evidence", np.empty(0))
-    if "path" in wanted:
-        arrays["path"] = problem.viterbi(fit.points.mean(axis=0))
+    runs, parts = checked_estimate(fit).parts(runs)
+    draws, paths = checks.whole(draws, "draws"), checks.whole(paths, "paths", 0)
+    rng = np.random.default_rng(seed)
+    pieces = [_decoded(own, problem, wanted, paths, draws, rng) for own, problem in parts]
+    rows, arrays = parts[0][1].rows, pieces[0]
+    if len(parts) > 1:
+        rows = np.concatenate([problem.rows for _, problem in parts])
+        order = np.argsort(rows)
+        rows, arrays = rows[order], {name: np.concatenate([each[name] for each in pieces])[order] for name in arrays}
     variables = {name: (_DIMENSIONS[name], arrays[name]) for name in wanted}
-    if checks.whole(paths, "paths", 0):
-        variables["sampled_paths"] = (
-            ("draw", "sample"),
-            np.stack(list(drawn_paths(problem, fit.draws(paths), paths, seed))),
-        )
+    if paths:
+        variables["sampled_paths"] = (("draw", "sample"), arrays["sampled_paths"].T)
 
     modes = np.array(fit.model.mode_names)
     coords = {name: modes for name in ("mode", "from_mode", "to_mode") if name == "mode" or "switches" in wanted}
-    counts = np.diff(np.searchsorted(problem.rows, runs.bounds))
+    counts = np.diff(np.searchsorted(rows, runs.bounds))
     labels = {name: ("sample", np.repeat(np.array(column.tolist()), counts)) for name, column in runs.keys.items()}
     if "time" in runs.frame:
-        labels["time"] = ("sample", runs.frame["time"].to_numpy()[problem.rows])
-    return xr.Dataset(variables, {"sample": problem.rows, **labels, **coords})
+        labels["time"] = ("sample", runs.frame["time"].to_numpy()[rows])
+    return xr.Dataset(variables, {"sample": rows, **labels, **coords})
+
+
+def _decoded(
+    fit: Estimate, problem: Problem, wanted: list[str], paths: int, draws: int, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """`decode`'s arrays, each with the samples first."""
+    fields = ["evidence" if name == "log_likelihood" else name for name in wanted if name != "path"]
+    arrays = _averaged(problem, fit.draws(draws), fields) if fields else {}
+    if "evidence" in arrays:
+        arrays["log_likelihood"] = arrays.pop("evidence")
+    if "path" in wanted:
+        arrays["path"] = problem.viterbi(fit.points.mean(axis=0))
+    if paths:
+        arrays["sampled_paths"] = np.stack(list(drawn_paths(problem, fit.draws(paths), paths, rng))).T
+    return arrays
 
 
 def drawn_paths(

@@ -59,6 +59,11 @@ class Estimate:
         runs = self.encoding.conform(checked_runs(runs))
         return runs, Problem(self.layout, self.encoding.designer.design(runs))
 
+    def parts(self, runs: Runs) -> "tuple[Runs, list[tuple[Estimate, Problem]]]":
+        """`on`, with the samples divided by the parameters that apply to them. Only a population has several parts."""
+        runs, problem = self.on(runs)
+        return runs, [(self, problem)]
+
     def __repr__(self) -> str:
         return f"A model with {self.layout.modes} mode(s) and given parameters\n{self.params.data_vars}"
 

@@ -77,11 +77,20 @@ class Labels:
 
     def against(self, points: np.ndarray, centre: np.ndarray, covariance: np.ndarray) -> np.ndarray:
         """Renumber each of (draw, free) points so that its modes' laws lie nearest the centre's, in their own errors."""
+        points, orders = points.copy(), self.orders(points, centre, covariance)
+        for order in np.unique(orders[(orders != np.arange(self.layout.modes)).any(axis=1)], axis=0):
+            draws = (orders == order).all(axis=1)
+            points[draws] = self.permute(points[draws], order)
+        return points
+
+    def orders(self, points: np.ndarray, centre: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+        """The order that `against` gives each point, of shape (draw, mode)."""
         from scipy.optimize import linear_sum_assignment
 
         layout, modes = self.layout, self.layout.modes
+        orders = np.tile(np.arange(modes), (len(points), 1))
         if len(self.groups) == modes:
-            return points
+            return orders
         natural, target = layout.natural(points), layout.natural(centre)
         costs = np.full((len(points), modes, modes), 1e30)
         for group in self.groups:
@@ -91,13 +100,9 @@ class Labels:
                 whiten = np.linalg.pinv(covariance[np.ix_(index, index)], hermitian=True)
                 gaps = natural[:, self.laws[group][:, own]] - target[self.laws[new, own]]
                 costs[:, new, group] = ((gaps @ whiten) * gaps).sum(axis=-1)
-        points = points.copy()
-        doubtful = np.flatnonzero((costs.argmin(axis=2) != np.arange(modes)).any(axis=1))
-        orders = np.array([linear_sum_assignment(costs[draw])[1] for draw in doubtful]).reshape(-1, modes)
-        for order in np.unique(orders, axis=0):
-            draws = doubtful[(orders == order).all(axis=1)]
-            points[draws] = self.permute(points[draws], order)
-        return points
+        for draw in np.flatnonzero((costs.argmin(axis=2) != np.arange(modes)).any(axis=1)):
+            orders[draw] = linear_sum_assignment(costs[draw])[1]
+        return orders
 
     def _source(self, order: np.ndarray) -> np.ndarray:
         """For each natural parameter, the one that moves into its place."""

@@ -40,7 +40,7 @@ class Residuals:
         return pd.DataFrame({name: self._correlations(name, lags, sizes)[0] for name in self.responses}, index)
 
     def summary(self) -> pd.DataFrame:
-        """A row a response: moments, the share beyond ±3, the strongest autocorrelations, and the p-value of each test."""
+        """A row a response: moments, the share beyond ±3, the strongest autocorrelations, each test's p-value."""
         return pd.DataFrame([self._summary(name) for name in self.responses], pd.Index(self.responses, name="response"))
 
     @property
@@ -91,9 +91,14 @@ def residuals(fit: Estimate, runs: Runs, *, draws: int = DRAWS, seed: int | None
     """
     from scipy.special import ndtri
 
-    runs, problem = checked_estimate(fit).on(runs)
-    design, points = fit.encoding.designer.design(runs), fit.draws(checks.whole(draws, "draws"))
-    below, within, above = sum(_predictive_split(problem, design, point) for point in points) / np.float64(len(points))
+    runs, parts = checked_estimate(fit).parts(runs)
+    design, draws = fit.encoding.designer.design(runs), checks.whole(draws, "draws")
+    splits = np.empty((3, len(fit.model.responses), len(design.rows)))
+    for own, problem in parts:
+        here, points = np.searchsorted(design.rows, problem.rows), own.draws(draws)
+        part = design.take(here)
+        splits[..., here] = sum(_predictive_split(problem, part, point) for point in points) / len(points)
+    below, within, above = splits
     place = np.random.default_rng(seed).random(below.shape)
     # Each tail is summed on its own, since one minus the other would lose it beyond eight standard deviations.
     below, above = below + place * within, above + (1 - place) * within

@@ -1,8 +1,10 @@
 """The posterior by NUTS, started at EM's optimum and preconditioned by its curvature."""
 
+import functools
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -20,6 +22,9 @@ from steersman.inference.threads import ALLOWANCE, small_algebra
 from steersman.models import checks
 from steersman.models.model import Model
 from steersman.models.runs import Runs
+
+if TYPE_CHECKING:
+    from steersman.inference.population.result import Population
 
 _TARGET_ACCEPT, _ATTEMPTS = 0.8, 3
 _APART = 0.99  # A rival's chain is apart if, in some coordinate, its median lies outside this share of the draws.
@@ -43,10 +48,16 @@ class Settings:
             raise ValueError(f"target_accept must be between 0 and 1, not {self.target_accept}")
 
 
-def sample(
+@overload
+def sample(model: Model, runs: Runs, *, pooling: Literal["complete"] = ..., **options: Any) -> Posterior: ...
+@overload
+def sample(model: Model, runs: Runs, *, pooling: Literal["partial"], **options: Any) -> "Population": ...
+def sample(  # type: ignore[misc]
     model: Model,
     runs: Runs,
     *,
+    pooling: str = "complete",
+    by: str | None = None,
     seed: int | None = 0,
     chains: int = Settings.chains,
     draws: int = Settings.draws,
@@ -55,21 +66,33 @@ def sample(
     start: Estimate | None = None,
     cores: int | None = None,
     progress: bool | None = None,
-) -> Posterior:
+) -> "Posterior | Population":
     """Draw from the posterior of one model on all the runs. Failed checks are warned of, and kept in `notes`.
 
     Args:
+        pooling: "complete" gives everyone the same parameters. With "partial", each operator has their own, which vary
+            around a population's.
+        by: For partial pooling, a column of groups or conditions. Each gets population values of its own.
         target_accept: By default 0.8; if the chains then diverge or disagree, they are run again, up to twice, with a
             metric learnt from the draws and with smaller steps or thinning. Giving a value runs them once.
         start: A fit to climb from, instead of searching for the optimum.
     """
     settings = Settings(chains, draws, tune, target_accept, cores, progress)
+    partial = bool(checks.position(pooling, ("complete", "partial"), "pooling"))
+    if by is not None and not partial:
+        raise ValueError('by= needs pooling="partial"; for a separate posterior of each group, use sample_each')
     with small_algebra():
         problem, design = training_problem(model, runs)
         assert problem.prior is not None
         problem.prior.require_proper("sampling")
+        sampler: Callable[..., Any] = functools.partial(sample_problem, problem)
+        if partial:  # Imported here, so that other work does not wait for its kernels.
+            from steersman.inference.population.hierarchy import Hierarchy
+            from steersman.inference.population.sampling import sample_population
+
+            sampler = functools.partial(sample_population, Hierarchy.of(problem, design, runs, by))
         fit = fit_problem(problem, design, seed=seed, start=start, cores=cores, progress=progress)
-        posterior = sample_problem(problem, fit, settings, np.random.default_rng(seed))
+        posterior = sampler(fit, settings, np.random.default_rng(seed))
     # A job's warning would not say whose it is, or would be lost on a worker; its batch reports the problems instead.
     for problem_found in () if ALLOWANCE.get() else posterior.diagnostics.problems:
         warnings.warn(problem_found, stacklevel=2)

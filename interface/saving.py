@@ -14,6 +14,10 @@ from steersman.inference.diagnostics import Diagnostics
 from steersman.inference.estimate import Estimate
 from steersman.inference.fitting import Fit
 from steersman.inference.layout import Layout
+from steersman.inference.population.draws import OperatorPosterior
+from steersman.inference.population.members import Members
+from steersman.inference.population.result import Population
+from steersman.inference.population.variables import Draws
 from steersman.inference.posterior import Posterior
 from steersman.models import checks
 from steersman.models.encoding import Encoding
@@ -24,6 +28,10 @@ _FIT_FACTS = ("log_likelihood", "converged", "samples", "unscored", "unidentifie
 _FIT_ARRAYS = {
     "point": ("free",), "root": ("free", "axis"), "trace": ("step",), "rivals": ("rival", "free"),
     "starts": ("mode",), "switches": ("from_mode", "to_mode"),
+}  # fmt: skip
+_POPULATION_DRAWS = {
+    "basis": ("free", "axis"), "spreads": ("draw", "axis"), "centres": ("draw", "group", "free"),
+    "members": ("draw", "member", "free"),
 }  # fmt: skip
 
 _Groups = dict[str, xr.Dataset]
@@ -152,29 +160,61 @@ def _fit(layout: Layout, groups: _Groups) -> Fit:
     )
 
 
+def _sampled_groups(result: Posterior | Population) -> _Groups:
+    return {
+        **_fit_groups(result.fit),
+        **{name: node.to_dataset() for name, node in result.idata.children.items()},
+        "diagnostics": result.diagnostics.table.rename_axis("label").to_xarray(),
+    }
+
+
+def _arrays(group: xr.Dataset) -> dict[str, np.ndarray]:
+    return {str(name): values.to_numpy() for name, values in group.items()}
+
+
+def _checks(groups: _Groups) -> tuple[dict[str, np.ndarray], Diagnostics]:
+    statistics, table = _arrays(groups["sample_stats"]), groups["diagnostics"].to_dataframe().rename_axis(None)
+    return statistics, Diagnostics(table, int(statistics["diverging"].sum()))
+
+
 def _posterior_groups(posterior: Posterior) -> _Groups:
     rivals = {f"rival_{n}": (("rival_chain", "rival_draw", "free"), each) for n, each in enumerate(posterior.rivals, 1)}
     return {
-        **_fit_groups(posterior.fit),
-        **{name: node.to_dataset() for name, node in posterior.idata.children.items()},
+        **_sampled_groups(posterior),
         "coordinates": xr.Dataset({"points": (("draw", "free"), posterior.points), **rivals}),
-        "diagnostics": posterior.diagnostics.table.rename_axis("label").to_xarray(),
         "behaviour": xr.Dataset({name: (("draw", "mode"), draws) for name, draws in posterior.behaviour.items()}),
     }
 
 
 def _posterior(layout: Layout, groups: _Groups) -> Posterior:
-    def arrays(group: str) -> dict[str, np.ndarray]:
-        return {str(name): values.to_numpy() for name, values in groups[group].items()}
-
-    statistics, coordinates = arrays("sample_stats"), arrays("coordinates")
-    diagnostics = Diagnostics(
-        groups["diagnostics"].to_dataframe().rename_axis(None), int(statistics["diverging"].sum())
-    )
+    coordinates, behaviour = _arrays(groups["coordinates"]), _arrays(groups["behaviour"])
     points = coordinates.pop("points")
-    return Posterior(
-        layout, points, _fit(layout, groups), statistics, diagnostics, arrays("behaviour"), list(coordinates.values())
-    )
+    return Posterior(layout, points, _fit(layout, groups), *_checks(groups), behaviour, list(coordinates.values()))
+
+
+def _population_groups(population: Population) -> _Groups:
+    arrays = {name: (dims, getattr(population.sampled, name)) for name, dims in _POPULATION_DRAWS.items()}
+    arrays |= {"points": (("draw", "free"), population.points), "usage": (("member", "mode"), population.usage)}
+    members = {"members": _json(population.members.pairs), "by": _json(population.members.by)}
+    return {**_sampled_groups(population), "coordinates": xr.Dataset(arrays, attrs=members)}
+
+
+def _population(layout: Layout, groups: _Groups) -> Population:
+    arrays, facts = _arrays(groups["coordinates"]), groups["coordinates"].attrs
+    members = Members(tuple(map(tuple, json.loads(facts["members"]))), json.loads(facts["by"]))
+    draws = Draws(**{name: arrays[name] for name in _POPULATION_DRAWS})
+    return Population(layout, arrays["points"], _fit(layout, groups), members, draws, *_checks(groups), arrays["usage"])
+
+
+def _operator_groups(operator: OperatorPosterior) -> _Groups:
+    groups = _estimate_groups(operator)
+    groups["coordinates"].attrs["facts"] = _json([operator.chains, operator.who, operator.notes])
+    return groups
+
+
+def _operator(layout: Layout, groups: _Groups) -> OperatorPosterior:
+    group = groups["coordinates"]
+    return OperatorPosterior(layout, group["points"].to_numpy(), *json.loads(group.attrs["facts"]))
 
 
 # How each kind of result becomes groups, and comes back.
@@ -182,4 +222,6 @@ _KINDS: dict[str, tuple[Callable[[Any], _Groups], Callable[[Layout, _Groups], An
     "estimate": (_estimate_groups, _estimate),
     "fit": (_fit_groups, _fit),
     "posterior": (_posterior_groups, _posterior),
+    "population": (_population_groups, _population),
+    "operatorposterior": (_operator_groups, _operator),
 }

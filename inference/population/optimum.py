@@ -1,0 +1,168 @@
+"""Hierarchical EM: put every member at a good optimum under the population, and fit the population to them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from steersman.inference.population.approximation import Approximation, Parabolas, power
+from steersman.inference.population.hierarchy import Hierarchy
+from steersman.inference.problem import Problem
+from steersman.inference.progress import progress_bar
+from steersman.inference.search import Climber, search
+
+_MOST_ROUNDS = 30
+_PATIENCE = 2  # searches in a row that find nothing better
+_OTHER_STARTS = 4  # of each kind
+_BETTER = 1.0  # nats
+_SETTLED = 0.1  # of a spread
+_SEEN = 0.05  # This share of the modes-seen curvature keeps a step finite where the true curvature is flat.
+_CURVATURES = 16  # draws at which a member's curvature is averaged
+
+
+@dataclass(frozen=True, eq=False)
+class _Member:
+    """One member's log posterior, given the population."""
+
+    hierarchy: Hierarchy
+    number: int
+    centre: np.ndarray
+    spreads: np.ndarray
+
+    @property
+    def witnesses(self) -> int:
+        """How many deviations a spread rests on. Its prior is worth about one."""
+        return len(self.hierarchy.problems) + 1
+
+    def whitening(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The modes-seen information, and columns that would be independent and one standard error long."""
+        information = self.hierarchy.information(self.number, position)
+        root = np.linalg.cholesky(information * np.outer(self.spreads, self.spreads) + np.eye(len(position)))
+        return information, self.spreads[:, None] * np.linalg.inv(root).T
+
+    def climb(self, position: np.ndarray, rest: np.ndarray) -> tuple[float, np.ndarray]:
+        """L-BFGS, whitened afresh every few steps. The kernels' own EM step knows only virtual counts on tables."""
+        from scipy.optimize import minimize
+
+        count = self.witnesses
+
+        def cost(white: np.ndarray, origin: np.ndarray, steps: np.ndarray) -> tuple[float, np.ndarray]:
+            here = origin + steps @ white
+            value, gradient = self.hierarchy.likelihood(self.number, here)
+            deviation = (here - self.centre) / self.spreads
+            if not np.isfinite(value[0] + gradient.sum()):
+                return 1e30, np.zeros(len(white))
+            squares = rest + deviation**2 / count
+            return count / 2 * np.log(squares).sum() - value[0], (deviation / squares / self.spreads - gradient) @ steps
+
+        for iterations in (8, 20, 200):
+            steps, options = self.whitening(position)[1], {"maxiter": iterations, "gtol": 0.01, "ftol": 0.0}
+            found = minimize(cost, np.zeros(len(steps)), (position, steps), "L-BFGS-B", jac=True, options=options)
+            position = position + steps @ found.x
+            if found.success:
+                break
+        return -found.fun, position
+
+    def best_of(self, starts: np.ndarray) -> tuple[np.ndarray, float]:
+        """The highest optimum above any start, and how far it lies above the first, which is the member's position.
+
+        A spread would widen if the member moved far out, and holding it fixed would hide such optima. So it follows,
+        with only the `rest` of the members' share of its square held.
+        """
+        rest = np.maximum(1 - ((starts[0] - self.centre) / self.spreads) ** 2 / self.witnesses, 0.15)
+        climbs = [self.climb(start, rest) for start in starts]
+        value, position = max(climbs, key=lambda climb: climb[0])
+        return position, value - climbs[0][0]
+
+    def expansion(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The mean of the positions, and of the log-likelihood's gradient and curvature there, never bending upward."""
+        mean, gradients = positions.mean(axis=0), self.hierarchy.likelihood(self.number, positions)[1]
+        information, steps = self.whitening(mean)
+        chosen = range(0, len(positions), max(len(positions) // _CURVATURES, 1))
+        changes = sum(
+            gradients[i] - self.hierarchy.likelihood(self.number, positions[i] + 1e-4 * steps.T)[1] for i in chosen
+        )
+        white, back = changes @ steps / (1e-4 * len(chosen)), np.linalg.inv(steps)
+        curvature = back.T @ power((white + white.T) / 2, 1) @ back
+        return mean, gradients.mean(axis=0), (1 - _SEEN) * curvature + _SEEN * information
+
+
+class Optimiser:
+    """Finds normal approximations to a hierarchy's posterior. `parallel` is a `map` over threads."""
+
+    def __init__(
+        self, hierarchy: Hierarchy, rng: np.random.Generator, parallel: Callable, progress: bool | None
+    ) -> None:
+        self.hierarchy, self.rng, self.parallel, self.progress = hierarchy, rng, parallel, progress
+
+        def alone(problem: Problem, rng: np.random.Generator) -> np.ndarray:
+            optima = search(Climber(problem), hierarchy.labels, rng, starts=None, cores=1, progress=False)
+            return np.reshape([each.point for each in optima[:_OTHER_STARTS]], (-1, problem.layout.free))
+
+        self._alone = list(parallel(alone, hierarchy.problems, rng.spawn(len(hierarchy.problems))))
+
+    def from_pooled(self, point: np.ndarray) -> Approximation:
+        """Everyone starts at the pooled optimum, so that a mode begins by meaning the same for all."""
+        variation, members = self.hierarchy.variation, self.hierarchy.members
+        centres = np.tile(variation.coordinates(point), (len(members.groups), 1))
+        return self._settle(centres[members.group_of], centres, variation.mean)
+
+    def from_better_optima(self, near: Approximation, ends: np.ndarray) -> Approximation | None:
+        """Go on from where chains ended, as (chain, member, free), if any has found a member a better optimum."""
+        starts = np.concatenate([near.members[None], ends]).swapaxes(0, 1)
+        positions, gain = self._best(self._members(near.centres, near.log_spreads), starts)
+        return self._settle(positions, near.centres, near.log_spreads) if gain > _BETTER else None
+
+    def from_draws(self, log_spreads: np.ndarray, centres: np.ndarray, positions: np.ndarray) -> Approximation:
+        """Average the parabolas over draws (the first axis), which suits a skewed posterior better than its peak."""
+        centres, log_spreads = centres.mean(axis=0), log_spreads.mean(axis=0)
+        likelihoods = self._parabolas(self._members(centres, log_spreads), positions.swapaxes(0, 1))
+        return self.hierarchy.approximation(likelihoods, centres, log_spreads)
+
+    def _settle(self, positions: np.ndarray, centres: np.ndarray, log_spreads: np.ndarray) -> Approximation:
+        idle = 0 if self.hierarchy.pooled.layout.modes > 1 else _PATIENCE
+        with progress_bar("pooling", None, self.progress, " rounds") as bar:
+            for number in range(_MOST_ROUNDS):
+                members, searching = self._members(centres, log_spreads), idle < _PATIENCE and number % 2 == 1
+                starts = [self._starts(member, positions) for member in members] if searching else positions[:, None]
+                positions, gain = self._best(members, starts)
+                found = self.hierarchy.approximation(self._parabolas(members, positions[:, None]), centres, log_spreads)
+                spreads, change = np.exp(log_spreads), found.centres - centres
+                moved = max(np.abs(change / spreads).max(), np.abs(found.log_spreads - log_spreads).max())
+                # The parabolas hold only nearby.
+                centres, log_spreads = centres + np.clip(change, -2 * spreads, 2 * spreads), found.log_spreads
+                idle = 0 if gain > _BETTER else idle + searching
+                bar.update()
+                if moved < _SETTLED and idle >= _PATIENCE:
+                    break
+        return found
+
+    def _members(self, centres: np.ndarray, log_spreads: np.ndarray) -> list[_Member]:
+        groups, spreads = self.hierarchy.members.group_of, np.exp(log_spreads)
+        return [_Member(self.hierarchy, number, centres[group], spreads) for number, group in enumerate(groups)]
+
+    def _best(self, members: list[_Member], starts: np.ndarray | list[np.ndarray]) -> tuple[np.ndarray, float]:
+        positions, gains = zip(*self.parallel(_Member.best_of, members, starts), strict=True)
+        return np.array(positions), max(gains)
+
+    def _parabolas(self, members: list[_Member], positions: np.ndarray) -> Parabolas:
+        return Parabolas.through(
+            *map(np.array, zip(*self.parallel(_Member.expansion, members, positions), strict=True))
+        )
+
+    def _starts(self, member: _Member, positions: np.ndarray) -> np.ndarray:
+        """The member's position, the centre, other members, new ones, its optima when fitted alone, and relabellings."""
+        labels, variation, rng = self.hierarchy.labels, self.hierarchy.variation, self.rng
+        own = positions[member.number]
+        others = rng.permutation(np.delete(np.arange(len(positions)), member.number))[:_OTHER_STARTS]
+        strangers = member.centre + 1.5 * member.spreads * rng.standard_normal((_OTHER_STARTS, len(own)))
+        root = variation.basis * member.spreads
+        alone = labels.against(self._alone[member.number], variation.basis @ member.centre, root @ root.T)
+        starts = [own, member.centre, *positions[others], *strangers, *variation.coordinates(alone)]
+        swaps = [pair for group in labels.groups for pair in combinations(group, 2)]
+        for first, second in rng.permutation(swaps)[:_OTHER_STARTS]:
+            order = np.arange(labels.layout.modes)
+            order[[first, second]] = second, first
+            starts.append(variation.coordinates(labels.permute(variation.basis @ own, order)))
+        return np.array(starts)
