@@ -108,7 +108,7 @@ def cross_validated(contest: Contest, models: Mapping[str, Model]) -> Comparison
     notes = [*contest.notes, *notes]
     notes += [f"{name!r}: {trouble}." for name, trouble in table["diag_elpd"].items() if trouble]
     if contest.rules.method != "point":
-        points = [name for name, own in results.items() if any(not each.averaged for each in _succeeded(own))]
+        points = [name for name, own in results.items() if any(not each.proper for each in _succeeded(own))]
         notes += [f"Scored at the optimum, for want of a proper prior: {brief_list(points)}."] * bool(points)
     fits = "one fit for each operator" if len(contest.groups) > 1 else "one fit for all the runs"
     headline = (

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -57,6 +57,7 @@ class Task:
     common: CommonSamples
     fold: Fold
     whole: bool
+    method: str
     tested: np.ndarray
     digest: bytes
 
@@ -76,22 +77,25 @@ class Contest:
         self.groups = plan_groups(runs, rules.leave_out, rules.pooling, rules.folds, self.seed)
         common, self.notes = common_samples(yardsticks, runs)
         self.tasks = [task for group in self.groups for task in self._tasks(group, common.at(group.rows))]
+        self._declared: dict[str, Model] = {}
         self._finished: dict[str, FoldScore | str] = {}
 
-    def run(self, models: Mapping[str, Model], tasks: Iterable[Task], method: str | None = None) -> Results:
+    def run(self, models: Mapping[str, Model], tasks: Iterable[Task]) -> Results:
         """Each model's result on each task. A failure is a result too, and stops nothing else."""
-        method, tasks, rules = method or self.rules.method, list(tasks), self.rules
+        tasks, rules = list(tasks), self.rules
         keys: dict[str, dict[Task, str]] = {}
         jobs = {}
         for name, given in models.items():
-            model = declared(name, given, self.runs)
-            described = json.dumps([model.to_dict(), method], default=str).encode()
+            if name not in self._declared:
+                self._declared[name] = declared(name, given, self.runs)
+            model = self._declared[name]
+            described = json.dumps(model.to_dict(), default=str).encode()
             keys[name] = {task: hashlib.sha256(task.digest + described).hexdigest() for task in tasks}
             for task, key in keys[name].items():
                 if found := self._finished.get(key) or rules.store.get(key):
                     self._finished[key] = found
                 else:
-                    jobs[key] = (model, task.group.runs, task.common, task.fold, method, self.seed)
+                    jobs[key] = (model, task.group.runs, task.common, task.fold, task.method, self.seed)
 
         def keep(key: str, score: FoldScore) -> None:
             self._finished[key] = rules.store[key] = score
@@ -121,10 +125,12 @@ class Contest:
         data.update(pd.util.hash_pandas_object(runs.frame).to_numpy().tobytes())
         data.update(np.packbits([common.rows, *(common.cells[name] for name in sorted(common.cells))]).tobytes())
 
-        def task(name: str, fold: Fold) -> Task:
-            digest = data.digest() + hashlib.sha256(np.packbits([fold.train, fold.test]).tobytes()).digest()
-            return Task(name, group, common, fold, False, group.rows[fold.test & scored], digest)
+        def task(name: str, fold: Fold, whole: bool = False) -> Task:
+            method = "point" if whole else self.rules.method
+            digest = data.copy()
+            digest.update(np.packbits([fold.train, fold.test]).tobytes() + method.encode())
+            return Task(name, group, common, fold, whole, method, group.rows[fold.test & scored], digest.digest())
 
         everything = Fold(np.ones_like(scored), np.logical_or.reduce([fold.test for fold in folds]))
-        whole = replace(task(group.name, everything), whole=True)
-        return [whole, *(task(f"fold {number} of {group.name}", fold) for number, fold in enumerate(folds, 1))]
+        numbered = [task(f"fold {number} of {group.name}", fold) for number, fold in enumerate(folds, 1)]
+        return [task(group.name, everything, whole=True), *numbered]

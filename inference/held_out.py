@@ -30,14 +30,14 @@ class FoldScore:
     Attributes:
         scores: The one-step predictive log density of each tested sample.
         log_likelihood, parameters: Of the optimum, on the training samples.
-        averaged: Whether the scores average over parameters, which needs a proper prior.
+        proper: Whether the prior is proper. If not, there is no posterior to average over.
         sound: Whether the climb converged and, with full NUTS, the chains passed their checks.
     """
 
     scores: np.ndarray
     log_likelihood: float
     parameters: int
-    averaged: bool
+    proper: bool
     sound: bool
 
 
@@ -63,7 +63,7 @@ def score_fold(model: Model, runs: Runs, common: CommonSamples, fold: Fold, meth
     scores = scores[fold.test & common.scored]
     if not np.isfinite(scores).all():
         raise ValueError("a held-out sample is impossible under the fit")
-    return FoldScore(scores, fit.log_likelihood, layout.free, len(points) > 1, fit.converged and sound)
+    return FoldScore(scores, fit.log_likelihood, layout.free, prior.proper, fit.converged and sound)
 
 
 def _points(problem: Problem, fit: Fit, method: str, rng: np.random.Generator) -> tuple[np.ndarray, bool]:

@@ -33,6 +33,7 @@ CONTEXTS: Mapping[str, Sequence[str]] = {
 NOISES = {"normal": Normal, "student": StudentT}
 _LONGEST_DELAY = 0.6  # seconds
 _WITHIN_NOISE = 2.0  # standard errors of a difference
+_COSTS = (1.0, 5.0)  # held-out nats that a parameter may cost: AIC's figure, and a generous one for a wrong model
 
 
 @dataclass(frozen=True)
@@ -79,16 +80,17 @@ class Space:
         place = self.values[axis].index(getattr(centre, axis))
         return self.along(centre, axis)[max(place - 1, 0) : place + 2]
 
-    def neighbours(self, centre: Structure) -> list[Structure]:
-        found = [each for axis in ("modes", "delay", "lags") for each in self.near(centre, axis)]
+    def steps(self, centre: Structure) -> list[list[Structure]]:
+        """A structure's neighbours by the kind of change, in the order worth trying them."""
         # A shorter delay with one more lag holds the same law, so those two fields must be able to move together.
-        found += [
+        traded = [
             each
             for shifted in self.near(centre, "delay")
             for each in self.near(shifted, "lags")
             if (each.delay - centre.delay) * (each.lags - centre.lags) < 0
         ]
-        return found + self.along(centre, "context") + self.along(centre, "noise")
+        timing = [*self.near(centre, "delay"), *self.near(centre, "lags"), *traded]
+        return [self.near(centre, "modes"), self.along(centre, "context"), timing, self.along(centre, "noise")]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,7 +100,7 @@ class ModelSearch:
     Attributes:
         structure: The chosen `modes`, `delay`, `lags`, `context` and `noise`.
         comparison: Of the structures that were cross-validated.
-        screened: `parameters`, `aic` and `bic` of those that the first stage tried, best first.
+        screened: `parameters`, `aic` and `bic` of every structure tried, by BIC.
         models: Every structure tried, by name.
     """
 
@@ -163,50 +165,71 @@ def search_structures(space: Space, runs: Runs, rules: Rules) -> ModelSearch:
     values = space.values
     largest = Structure(*(choices[-1] for choices in values.values()))
     contest = Contest(space.named(space.along(largest, "context")), runs, rules)
-    current, screened, seen = _screen(space, contest)
+    screen, fits = _Screen(space, contest), len(contest.groups)
+    current = screen.climb()
 
     entered: dict[str, Structure] = {}
-    while fresh := {str(each): each for each in space.neighbours(current) if str(each) not in entered}:
+    while fresh := {str(each): each for each in screen.rivals(current) if str(each) not in entered}:
         entered |= fresh
         comparison = cross_validated(contest, space.named(entered.values()))
-        current = entered[simplest_within_noise(comparison.table)]
+        current = entered[simplest_within_noise(comparison.table, fits)]
 
     leader = comparison.table.index[0]
-    notes = [
-        f"Chose {current}: "
-        + ("it predicts best." if leader == str(current) else f"the simplest that is within noise of {leader}.")
-    ]
+    reason = "it predicts best" if leader == str(current) else f"it is the simplest within noise of {leader}"
+    notes = [f"Chose {current} from {len(screen.seen)} structures tried: {reason}."]
     notes += [
         f"{axis}={values[axis][-1]} is the largest value tried; a larger one may do better."
         for axis in ("modes", "delay", "lags")
         if len(values[axis]) > 1 and getattr(current, axis) == values[axis][-1]
     ]
-    return ModelSearch(current, comparison, screened, space.named((seen | entered).values()), notes)
+    return ModelSearch(current, comparison, screen.table, space.named(screen.seen.values()), notes)
 
 
-def simplest_within_noise(table: pd.DataFrame) -> str:
-    """Of the candidates within two standard errors, or four nats, of the best: the best with the fewest parameters."""
-    close = table[-table["elpd_diff"] <= (_WITHIN_NOISE * table["dse"].fillna(0)).clip(lower=NEGLIGIBLE)]
-    return str(close.sort_values("parameters", kind="stable").index[0])
+def simplest_within_noise(table: pd.DataFrame, fits: int = 1) -> str:
+    """The best of the candidates with the fewest parameters, among those within noise of the leader.
+
+    That is four nats, or two standard errors but no more than a nat for each parameter saved over all the `fits`.
+    Without that cap, a candidate that fails badly on one block would be excused by the error that its failure causes.
+    """
+    saved = fits * (table["parameters"].iloc[0] - table["parameters"])
+    allowed = (_WITHIN_NOISE * table["dse"]).clip(upper=saved).fillna(0).clip(lower=NEGLIGIBLE)
+    return str(table[-table["elpd_diff"] <= allowed].sort_values("parameters", kind="stable").index[0])
 
 
-def _screen(space: Space, contest: Contest) -> tuple[Structure, pd.DataFrame, dict[str, Structure]]:
-    """Climb by BIC, which costs one fit a structure where cross-validation costs one more for each fold."""
-    wholes, values = [task for task in contest.tasks if task.whole], space.values
-    seen: dict[str, Structure] = {}
+class _Screen:
+    """Information criteria, which cost one fit a structure where cross-validation costs one more for each fold."""
 
-    def best_with(structures: list[Structure]) -> tuple[Structure, pd.DataFrame]:
-        seen.update({str(each): each for each in structures})
-        results, notes = possible(contest.run(space.named(seen.values()), wholes, "point"))
-        table = criteria(results).sort_values("bic", kind="stable").rename_axis("model")
-        if table["bic"].isna().all():
-            raise ValueError(f"no structure could be fitted. {[*notes, *contest.notes, ''][0]}".strip())
-        return seen[table.index[0]], table
+    def __init__(self, space: Space, contest: Contest) -> None:
+        self.space, self.contest = space, contest
+        self.seen: dict[str, Structure] = {}
+        self.table = pd.DataFrame()
 
-    # Two modes are cheap, and already free the delay from the noise of a person who sometimes rests.
-    modes, lags = (min(values[axis], key=lambda value: abs(value - 2)) for axis in ("modes", "lags"))
-    current = Structure(modes, values["delay"][0], lags, values["context"][0], values["noise"][0])
-    current, table = best_with(space.along(current, "delay"))
-    while any(str(each) not in seen for each in space.neighbours(current)):
-        current, table = best_with(space.neighbours(current))
-    return current, table, seen
+    def climb(self) -> Structure:
+        """Improve BIC one kind of step at a time, until no neighbour is better."""
+        space, values = self.space, self.space.values
+        # Two modes are cheap, and already free the delay from the noise of a person who sometimes rests.
+        modes, lags = (min(values[axis], key=lambda value: abs(value - 2)) for axis in ("modes", "lags"))
+        current = Structure(modes, values["delay"][0], lags, values["context"][0], values["noise"][0])
+        current = self._best_with(space.along(current, "delay"))
+        while steps := [step for step in space.steps(current) if any(str(each) not in self.seen for each in step)]:
+            current = self._best_with(steps[0])
+        return current
+
+    def rivals(self, centre: Structure) -> list[Structure]:
+        """The centre, and the neighbours that would match it at any plausible cost of a parameter."""
+        neighbours = [each for step in self.space.steps(centre) for each in step]
+        self._best_with(neighbours)
+        ahead = self.table - self.table.loc[str(centre)]
+        extra = len(self.contest.groups) * ahead["parameters"]
+        gain = extra - ahead["aic"] / 2
+        hopeful = gain - extra * extra.gt(0).map({True: _COSTS[0], False: _COSTS[1]}) > -NEGLIGIBLE
+        return [centre, *(each for each in neighbours if hopeful[str(each)])]
+
+    def _best_with(self, structures: list[Structure]) -> Structure:
+        self.seen |= {str(each): each for each in structures}
+        wholes = [task for task in self.contest.tasks if task.whole]
+        results, notes = possible(self.contest.run(self.space.named(self.seen.values()), wholes))
+        self.table = criteria(results).sort_values("bic", kind="stable").rename_axis("model")
+        if self.table["bic"].isna().all():
+            raise ValueError(f"no structure could be fitted. {[*notes, *self.contest.notes, ''][0]}".strip())
+        return self.seen[self.table.index[0]]

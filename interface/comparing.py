@@ -79,8 +79,8 @@ def search_models(
 ) -> ModelSearch:
     """Find the number of modes, delay, lags, context and noise family that describe tracking runs.
 
-    The search climbs by BIC, and then by cross-validation. Of the structures within two standard errors, or four nats,
-    of the best, it chooses the one with the fewest parameters. Several operators get one structure between them.
+    The search climbs by BIC, and then by cross-validation. It chooses the fewest parameters within noise of the best:
+    four nats, or two standard errors up to a nat for each parameter saved. Several operators share one structure.
 
     Args:
         delays: In samples. By default every one from 1 up to 0.6 s.

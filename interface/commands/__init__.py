@@ -7,4 +7,7 @@ its outputs with `check_writable` before long work, and raises `ValueError` for 
 
 COMMANDS = [
     "fit",
+    "compare",
+    "simulate",
+    "record",
 ]
