@@ -39,6 +39,10 @@ class Residuals:
         index = pd.RangeIndex(1, checks.whole(lags, "lags") + 1, name="lag")
         return pd.DataFrame({name: self._correlations(name, lags, sizes)[0] for name in self.responses}, index)
 
+    def pairs(self, response: str, lags: int = _LAGS) -> np.ndarray:
+        """How many pairs of residuals stand behind the autocorrelation at each lag."""
+        return self._correlations(response, lags, False)[1]
+
     def summary(self) -> pd.DataFrame:
         """A row a response: moments, the share beyond ±3, the strongest autocorrelations, each test's p-value."""
         return pd.DataFrame([self._summary(name) for name in self.responses], pd.Index(self.responses, name="response"))
