@@ -177,5 +177,5 @@ def pool_runs(describing: xr.Dataset) -> xr.Dataset:
     measured = describing["response"].notnull()
     used = measured.sum("run")
     pooled = describing[["error", "control", "remnant"]].where(measured, 0.0).sum("run") / used.where(used > 0)
-    response = ("frequency", quotient(pooled["control"].to_numpy(), pooled["error"].to_numpy()))
+    response = (pooled["error"].dims, quotient(pooled["control"].to_numpy(), pooled["error"].to_numpy()))
     return pooled.assign(response=response, runs_used=used).assign_attrs(describing.attrs)

@@ -68,19 +68,16 @@ class Problem:
         pieces = [piece.ravel().view(np.int64) for piece in (plan, *sections.values())]
         np.concatenate(pieces, out=self.buffer[: offset // 8])
         self.buffer[offset // 8 : tiles["data_at"][0] // 8] = 0
+        self._packing = outputs, matrix, tiles.tolist()
+        self.pack(design.terms, design.rows, design.restart)
+
+    def pack(self, terms: np.ndarray, rows: np.ndarray, restart: np.ndarray) -> None:
+        """Write a design's terms into the buffer. Only a live filter, which owns its problem, does so twice."""
+        outputs, matrix, tiles = self._packing
         scratch, address = np.empty((len(outputs), WIDTH)), self.address
-        for first, count, steps, data_at, _ in tiles.tolist():
+        for first, count, steps, data_at, _ in tiles:
             here = slice(first, first + count)
-            transposing.pack(
-                design.terms,
-                outputs,
-                matrix,
-                design.rows[here],
-                design.restart[here],
-                steps,
-                address + data_at,
-                scratch,
-            )
+            transposing.pack(terms, outputs, matrix, rows[here], restart[here], steps, address + data_at, scratch)
 
     @property
     def address(self) -> int:

@@ -41,6 +41,7 @@ class Scenario:
     loop: Sequence[Sequence[str]] = ()
     history: int = 0
     starts: np.ndarray | None = None
+    hold: Hold = "constant"
 
 
 def open_scenario(fit: Estimate, like: Runs) -> Scenario:
@@ -59,7 +60,7 @@ def open_scenario(fit: Estimate, like: Runs) -> Scenario:
             replaced[design.rows] = ~np.isnan(design.responses[:, index]) | (name in absent)
             # A `where` may read simulated responses, and so hold in the simulation where it did not in the recording.
             wanted[index] = replaced | (condition is not None and ~(np.abs(design.terms[condition]) > 0))
-            frame[name] = frame[name].mask(replaced)
+            frame[name] = frame[name].mask(replaced | (name in absent and name not in designer.program.signals))
     return Scenario(replace(like, frame=frame), actions, wanted)
 
 
@@ -97,14 +98,14 @@ def generated_scenario(
     for (_, disturbance, target, output, error), values in zip(loop, references, strict=True):
         columns |= {target: np.pad(values, [(0, 0), (history, 0)]).ravel(), output: 0.0, error: 0.0, disturbance: 0.0}
     runs = Runs(pd.DataFrame(columns), dt)
-    stepper = _steppers(fit, _across(plant, len(loop), dt), loop, hold or "constant").popitem()[1]
-    return _closed(fit, runs, stepper, loop, stepper.rest(count))
+    hold, stepper = _steppers(fit, _across(plant, len(loop), dt), loop, hold or "constant").popitem()
+    return _closed(fit, runs, stepper, hold, loop, stepper.rest(count))
 
 
 def recorded_scenario(fit: Estimate, plant: Any, like: Runs, hold: Hold | None) -> Scenario:
     """The recorded reference and disturbance, from each stretch's recorded start."""
     loop, history = loop_columns(fit), _history(fit)
-    runs = _flyable(fit, replace(like, frame=_with_loop_columns(like.frame, loop)), loop)
+    runs = _flyable(fit, replace(like, frame=with_loop_columns(like.frame, loop)), loop)
     inputs = np.column_stack([runs.frame[names[0]] + runs.frame[names[1]] for names in loop])
     outputs = np.column_stack([runs.frame[names[3]] for names in loop])
     steppers = _steppers(fit, _across(plant, len(loop), fit.dt or math.nan), loop, hold)
@@ -117,7 +118,7 @@ def recorded_scenario(fit: Estimate, plant: Any, like: Runs, hold: Hold | None) 
         notes.append("That is a poor match: check the plant's sign, gain and units.")
     stepper = steppers[chosen]
     starts = [stepper.start(outputs[row : row + history], inputs[row : row + history]) for row in runs.stretches[:-1]]
-    return _closed(fit, replace(runs, notes=(*runs.notes, *notes)), stepper, loop, np.column_stack(starts))
+    return _closed(fit, replace(runs, notes=(*runs.notes, *notes)), stepper, chosen, loop, np.column_stack(starts))
 
 
 def ages_of(runs: Runs) -> np.ndarray:
@@ -130,12 +131,14 @@ def _history(fit: Estimate) -> int:
     return max(fit.encoding.designer.program.history, 3)
 
 
-def _closed(fit: Estimate, runs: Runs, stepper: Stepper, loop: list[list[str]], starts: np.ndarray) -> Scenario:
+def _closed(
+    fit: Estimate, runs: Runs, stepper: Stepper, hold: Hold, loop: list[list[str]], starts: np.ndarray
+) -> Scenario:
     history = _history(fit)
     actions = np.clip(ages_of(runs) - history + START, KEEP, MOVE).astype(np.int8)
     frame = runs.frame.assign(**{name: runs.frame[name].where(actions == KEEP) for name in fit.model.responses})
     wanted = np.ones((len(fit.model.responses), len(frame)), dtype=bool)
-    return Scenario(replace(runs, frame=frame), actions, wanted, stepper, loop, history, starts)
+    return Scenario(replace(runs, frame=frame), actions, wanted, stepper, loop, history, starts, hold)
 
 
 def _across(given: Any, axes: int, dt: float) -> Plant:
@@ -189,7 +192,7 @@ def check_size(samples: int) -> None:
         raise ValueError(f"that is {samples:,} samples, over the limit of {MAX_SAMPLES:,}; ask for fewer replicates")
 
 
-def _with_loop_columns(frame: pd.DataFrame, loop: list[list[str]]) -> pd.DataFrame:
+def with_loop_columns(frame: pd.DataFrame, loop: list[list[str]]) -> pd.DataFrame:
     """The frame with all five signals of each axis. With only an error, the reference is zero."""
     added: dict[str, Any] = {}
     for control, disturbance, reference, output, error in loop:

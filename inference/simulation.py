@@ -8,11 +8,9 @@ import pandas as pd
 
 from steersman.inference import scenarios
 from steersman.inference.estimate import Estimate, checked_estimate, checked_runs
-from steersman.inference.kernels.records import KNOWN, ORDINAL
-from steersman.inference.layout import Block, Layout
-from steersman.inference.predictive import cutpoints, latent_noise
+from steersman.inference.operator_arrays import operator_arrays
 from steersman.inference.scenarios import Scenario
-from steersman.inference.simulation_loop import Lanes, Operator, run_lanes
+from steersman.inference.simulation_loop import Lanes, run_lanes
 from steersman.models import checks
 from steersman.models.plants import Hold
 from steersman.models.runs import Runs, brief_list
@@ -51,7 +49,7 @@ def simulate(
         seed: For the modes, the noise and the references.
 
     Returns:
-        Runs with `replicate` and the true `mode`, which is empty where recorded history was kept. Each replicate is a
+        Runs with `replicate` and the true `mode`, which is empty where the recording was kept. Each replicate is a
         run of its own, and `recorded_run` names the one that it is like. `notes` lists any that diverged.
     """
     fit, replicates = checked_estimate(fit), checks.whole(replicates, "replicates")
@@ -91,7 +89,7 @@ def simulate(
             frame["run"] = pd.Categorical(labels, list(dict.fromkeys(labels))).repeat(sizes)
     given = () if like is None else like.frame.columns
     frame = frame.drop(columns=[names[1] for names in scenario.loop if names[1] not in given])
-    grids = {name: step for name, step in (like.resolution if like else {}).items() if name not in made}
+    grids = {name: step for name, step in (like.resolution if like else {}).items() if name not in (*made, "mode")}
     grids |= {name: device.step for name, device in fit.encoding.devices.items() if device.gridded}
     runs = Runs(frame, scenario.runs.dt, grids, scenario.runs.notes)
     runs = replace(
@@ -120,7 +118,7 @@ def _fly(
             values = runs.frame[name]
             template.append(codes_of(values, categories[name]) if name in categories else numbers_of(values))
     signals, ages = np.array(template), np.minimum(scenarios.ages_of(runs), program.history).astype(np.int16)
-    operator = _operator(fit.layout, points, names, keep_range)
+    operator = operator_arrays(fit.layout, points, names, keep_range)
     loop = [[names.index(name) for name in columns] for columns in scenario.loop]
     kept |= {name: name for columns in scenario.loop for name in columns[3:]}
 
@@ -156,70 +154,6 @@ def _fly(
 def _ranges(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """`arange(first, first + length)` for each pair, end to end."""
     return np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
-
-
-def _operator(layout: Layout, points: np.ndarray, names: list, keep_range: bool) -> Operator:
-    encoding, responses = layout.encoding, layout.model.responses
-    program, natural = encoding.designer.program, layout.natural(points)
-    blocks, columns, weights = [], list[int](), np.empty((len(points), 0))
-    for block in (block for block in layout.blocks if block.family != KNOWN):
-        outcomes = len(block.allowed) or len(encoding.categories.get(block.response, [0]))
-        blocks.append((block.family, outcomes, block.terms, len(columns), weights.shape[1]))
-        columns += block.columns.outputs
-        weights = np.hstack([weights, _weights(layout, block, natural)])
-
-    rows, devices = [], np.zeros((len(responses), 4))
-    levels = np.zeros((len(responses), max(map(len, encoding.categories.values()), default=0)))
-    for emission, condition in zip(layout.model.emissions, encoding.designer.conditions, strict=True):
-        for name in emission.responses:
-            index = responses.index(name)
-            row = names.index((name,) if name in encoding.categories else name)
-            refresh = index > 0 and (responses[index - 1], 0) in program.reads
-            rows.append(
-                (row, names.index(name) if name in names else row, -1 if condition is None else condition, refresh)
-            )
-            if name in encoding.categories:
-                values = pd.Series(encoding.categories[name], name=name)
-                read = program.signal(name, values) if name in names else np.arange(len(values))
-                levels[index, : len(values)] = read
-                continue
-            device = encoding.devices[name]
-            least = device.lowest if keep_range and np.isinf(device.lower) else device.lower
-            most = device.highest if keep_range and np.isinf(device.upper) else device.upper
-            devices[index] = (
-                device.step * device.gridded,
-                device.lowest if np.isfinite(device.lowest) else 0,
-                least,
-                most,
-            )
-    return Operator(
-        program.code,
-        np.array(program.numbers, dtype=float),
-        program.outputs,
-        layout.modes,
-        np.array(blocks, dtype=np.int64),
-        np.array(columns, dtype=np.int64),
-        np.ascontiguousarray(weights),
-        np.array(rows, dtype=np.int64),
-        devices,
-        levels,
-    )
-
-
-def _weights(layout: Layout, block: Block, natural: np.ndarray) -> np.ndarray:
-    """A block's part of `Operator.weights`, on unscaled terms."""
-    count = len(natural)
-    if block.softmax:
-        bias = np.broadcast_to(np.where(block.allowed, 0.0, -np.inf)[:, None], (count, len(block.allowed), 1))
-        return np.concatenate([bias, natural[:, block.natural] @ block.basis.matrix.T], axis=2).reshape(count, -1)
-    gains = natural[:, block.gains] @ block.basis.matrix.T
-    if block.family == ORDINAL:
-        return np.column_stack([np.zeros(count), gains, [cutpoints(block, each) for each in natural]])
-    pooled, device = layout.encoding.pooled[block.response], layout.encoding.devices[block.response]
-    scale, dof = np.transpose([latent_noise(layout, block, each) for each in natural])
-    if device.gridded and not device.censored:  # The fitted noise includes the rounding that is about to be added.
-        scale = np.sqrt(np.maximum(scale**2 - device.rounding**2, 0.0))
-    return np.column_stack([np.full(count, pooled.centre), pooled.unit * gains, scale, dof])
 
 
 def _frame(
@@ -263,6 +197,4 @@ def _divergence_notes(
     if not lost.any():
         return []
     limit = f", to over {RUNAWAY:g} times the {'reference' if generated else 'recorded error'}" * bool(scenario.loop)
-    return [
-        f"{lost.sum()} of {len(runs)} runs diverged{limit}, and are kept: {brief_list(runs.keys['run'][lost])}."
-    ]
+    return [f"{lost.sum()} of {len(runs)} runs diverged{limit}, and are kept: {brief_list(runs.keys['run'][lost])}."]

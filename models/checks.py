@@ -13,6 +13,13 @@ def positive(value: Any, what: str, *, or_zero: bool = False) -> float:
     return float(value)
 
 
+def share(value: Any, what: str) -> float:
+    """A number strictly between zero and one."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{what} must be between 0 and 1, not {value!r}")
+    return float(value)
+
+
 def whole(value: Any, what: str, least: int = 1) -> int:
     """A whole number, at least `least`."""
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -43,6 +43,16 @@ class Plant(ABC):
     def signs(self, dt: float = 0.01) -> np.ndarray:
         """For each axis, 1 if a positive input raises the output and -1 if it lowers it: the sign of a correct gain."""
         return np.concatenate([part.direction() for part in self._linearised(dt)])
+
+    def as_sampled(self, dt: float, hold: Hold) -> "Plant":
+        """The linearised plant as the samples of its input see it: holding them adds a delay of half a sample."""
+        parts = [
+            replace(part, delay=part.delay + dt / 2)
+            if hold == "constant" and part.period is None and not part.d.any()
+            else part
+            for part in self._linearised(dt)
+        ]
+        return SeparateAxes(tuple(parts))
 
     @abstractmethod
     def _discretise(self, dt: float, ramp: bool) -> Stepper: ...
