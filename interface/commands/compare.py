@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import steersman as sm
 from steersman.commands import common
 from steersman.commands.model_options import named_model
+from steersman.commands.trust import add_trust_options, trust_settings
 from steersman.writing import atomic_path, check_writable, write_table
 
 if TYPE_CHECKING:
@@ -27,12 +28,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     common.add_data(parser)
     add = parser.add_argument_group("the candidates").add_argument
     several: dict[str, Any] = {"nargs": "+", "action": "extend"}
-    add("--model", metavar="NAME", help="controller, paper or TOML files (default: search)", **several)
+    add("--model", metavar="NAME", help="controller, paper, trust or TOML files (default: search)", **several)
     add("--modes", type=common.count, metavar="N", help="numbers of modes (search: 1 to 5)", **several)
     add("--delay", type=common.count, metavar="SAMPLES", help="reaction delays (search: up to 0.6 s)", **several)
     add("--lags", type=common.count, metavar="N", help="values of each signal in a law (search: 1 to 4)", **several)
     add("--contexts", metavar="NAME", help="any of none, paper, sizes, symmetric (search: all)", **several)
     add("--noise", metavar="NAME", help="normal, student or both (search: both)", **several)
+    add_trust_options(parser)
     add = parser.add_argument_group("what is left out").add_argument
     add("--leave-out", default="auto", metavar="WHAT", help="runs, operators or future (default: to suit the data)")
     add("--pooling", default="auto", metavar="HOW", help="none for a fit each, complete for one fit for all")
@@ -44,7 +46,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> common.Outcome:
-    models = _candidates(args) if args.model else None
+    trust = trust_settings(args, wanted="trust" in (args.model or ()))
+    models = _candidates(args, trust) if args.model else None
     for name in [_TABLE, _BY_RUN, *([] if models else [_SCREENED, _MODEL])] if args.out else []:
         check_writable(args.out / name, overwrite=args.overwrite)
     runs = common.read_data(args)
@@ -64,14 +67,14 @@ def run(args: argparse.Namespace) -> common.Outcome:
     return _outcome(search.comparison, repr(search), {"chosen": chosen, "screened": search.screened}, args)
 
 
-def _candidates(args: argparse.Namespace) -> dict[str, "Model"]:
+def _candidates(args: argparse.Namespace, trust: dict[str, Any]) -> dict[str, "Model"]:
     for option in _SEARCH_ONLY:
         if getattr(args, option):
             raise ValueError(f"--{option} belongs to the search; leave out --model, or write the models as TOML files")
     models = {}
     for name, modes, delay in product(args.model, args.modes or [None], args.delay or [None]):
         label = name + "".join(f" {key}={value}" for key, value in (("modes", modes), ("delay", delay)) if value)
-        models[label] = named_model(name, modes=modes, delay=delay)
+        models[label] = named_model(name, modes=modes, delay=delay, trust=trust)
     return models
 
 

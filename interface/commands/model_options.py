@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import steersman as sm
 from steersman.commands.common import count
+from steersman.commands.trust import add_trust_options, trust_settings
 
 if TYPE_CHECKING:
     from steersman.models.model import Model
@@ -17,23 +18,29 @@ _READY_MADE = {"controller": "controller", "paper": "paper_controller"}
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that `model_from` reads."""
     add = parser.add_argument_group("the model").add_argument
-    add("--model", default="controller", metavar="NAME", help="controller (the default), paper, or a TOML file")
+    add("--model", default="controller", metavar="NAME", help="controller (the default), paper, trust, or a TOML file")
     add("--modes", type=count, metavar="N", help="how many modes")
     add("--delay", type=count, metavar="SAMPLES", help="the reaction delay")
+    add_trust_options(parser)
 
 
 def model_from(args: argparse.Namespace) -> "Model":
     """The model that the options describe."""
-    return named_model(args.model, modes=args.modes, delay=args.delay)
+    trust = trust_settings(args, wanted=args.model == "trust")
+    return named_model(args.model, modes=args.modes, delay=args.delay, trust=trust)
 
 
-def named_model(name: str, *, modes: int | None = None, delay: int | None = None) -> "Model":
+def named_model(name: str, *, modes: int | None = None, delay: int | None = None, trust: dict | None = None) -> "Model":
     """A ready-made model by its name, or the one in a TOML file."""
     given = {key: value for key, value in {"modes": modes, "delay": delay}.items() if value is not None}
+    if name == "trust":
+        if delay is not None:
+            raise ValueError("--delay does not apply to --model trust")
+        return sm.trust_model(**(trust or {}) | given)
     if name in _READY_MADE:
         return getattr(sm, _READY_MADE[name])(**given)
     if not Path(name).is_file():
-        raise ValueError(f"--model takes {', '.join(_READY_MADE)} or a TOML file, and there is no file {name!r}")
+        raise ValueError(f"--model takes {', '.join(_READY_MADE)}, trust or a TOML file, and there is no file {name!r}")
     if given:
         raise ValueError(f"--{next(iter(given))} applies to the ready-made models; edit {name} instead")
     try:
