@@ -73,6 +73,8 @@ def conjugate_posterior(model: Model, runs: Runs, *, probability: float = 0.9) -
         labels = labels_of(table.name, list(table.coords.values()))
         rows.append(pd.DataFrame({name: values.ravel() for name, values in columns.items()}, labels))
     cells = pd.concat(rows).query("alpha > 0 and beta > 0")  # The others are forbidden or certain.
+    if cells.empty:
+        raise ValueError("this model has no table of probabilities, and only those have an exact posterior; use sample")
     law = beta_law(cells["alpha"], cells["beta"])
     lower, upper = law.interval(probability)
     return cells.assign(estimate=law.mean(), sd=law.std(), lower=lower, upper=upper)

@@ -80,12 +80,13 @@ def in_rank(optima: list[Climb], climber: Climber, labels: Labels) -> list[Climb
     layout = labels.layout
     if not layout.model.ranked_by or layout.model.known or len(labels.groups) == 1:
         return optima
-    turned = [
-        each if is_ranked(layout, each.point) else climber.climb(labels.permute(each.point, order), _ROUGH)
-        for each in optima
-        for order in [np.argsort(rank_keys(layout, each.point))]
-    ]
-    return distinct([each for each in turned if is_ranked(layout, each.point)]) or optima
+
+    def turned(climb: Climb) -> Climb:
+        if is_ranked(layout, climb.point):
+            return climb
+        return climber.climb(labels.permute(climb.point, np.argsort(rank_keys(layout, climb.point))), _ROUGH)
+
+    return distinct([each for each in map(turned, optima) if is_ranked(layout, each.point)]) or optima
 
 
 def collapsed(problem: Problem, point: np.ndarray) -> bool:
