@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from steersman.inference.decoding import by_run, row_scores
 from steersman.inference.estimate import DRAWS, Estimate, checked_estimate, checked_runs
@@ -22,6 +23,27 @@ class Evidence:
     runs: Runs
     scores: np.ndarray
     scored: np.ndarray
+
+    def so_far(self) -> tuple[np.ndarray, np.ndarray]:
+        """From each run's start to each row: the totals, of shape (row, candidate), and the samples scored."""
+        cuts = self.runs.bounds[1:-1]
+        totals, samples = (
+            np.concatenate([run.cumsum(axis=0) for run in np.split(values, cuts)])
+            for values in (self.scores.T, self.scored)
+        )
+        return totals, samples
+
+
+def run_labels(runs: Runs, by: str) -> pd.Series:
+    """Each run's value of a column that does not change within a run."""
+    if by not in runs.frame:
+        raise ValueError(f"no column {by!r}; the columns are {', '.join(runs.frame.columns)}")
+    codes, starts = pd.factorize(runs.frame[by])[0], runs.bounds[:-1]
+    changing = np.flatnonzero(np.maximum.reduceat(codes, starts) != np.minimum.reduceat(codes, starts))
+    if len(changing):
+        operator, run = runs.keys.iloc[changing[0]]
+        raise ValueError(f"{by!r} must label whole runs, but changes within run {run} of operator {operator}")
+    return runs.frame[by].iloc[starts].reset_index(drop=True)
 
 
 def checked_candidates(fits: Mapping[Any, Estimate]) -> list:

@@ -6,7 +6,11 @@ its outputs with `check_writable` before long work, and raises `ValueError` for 
 """
 
 COMMANDS = [
+    "demo",
     "fit",
+    "sample",
+    "decode",
+    "classify",
     "compare",
     "simulate",
     "record",

@@ -7,8 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import steersman as sm
 from steersman.commands import common
 from steersman.commands.model_options import add_model_options, model_from
+from steersman.commands.trust import run_pooled
 from steersman.writing import write_table
 
 if TYPE_CHECKING:
@@ -31,7 +33,10 @@ def add_study_options(parser: argparse.ArgumentParser) -> None:
 
 def run_study(each: Callable[..., "Study"], args: argparse.Namespace, **options: Any) -> common.Outcome:
     """Run `fit_each` or `sample_each` as the options say."""
-    model, runs = model_from(args), common.read_data(args)
+    model = model_from(args)
+    if args.model == "trust":
+        return run_pooled(sm.fit if each is sm.fit_each else sm.sample, model, args, **options)
+    runs = common.read_data(args)
     with common.executor_from(args) as executor:
         where = {"folder": args.out, "overwrite": args.overwrite, "executor": executor, "cores": args.cores}
         study = each(model, runs, by=args.by, seed=args.seed, **where, **options)
@@ -52,10 +57,15 @@ def study_outcome(study: "Study", by: str, folder: Path | None, overwrite: bool)
     for name, result in study.items():
         table, notes = summary.loc[name], result.notes
         texts.append("\n".join([f"{by} {name}: {result.headline}", *notes, common.table_text(_brief(table)), ""]))
-        entries.append({"name": name, "file": paths.get(name), **_facts(result), "notes": notes, "summary": table})
-    texts.append("Intervals hold 90%. " + (f"Saved in {folder}" if folder else "Nothing was saved; --out does that."))
+        entries.append({"name": name, "file": paths.get(name), **facts_of(result), "notes": notes, "summary": table})
+    texts.append(closing_line(folder))
     failures = [{"name": name, "reason": reason} for name, reason in study.failures.items()]
     return common.Outcome("\n".join(texts), {"by": by, "results": entries, "failures": failures}, int(bool(failures)))
+
+
+def closing_line(folder: Path | None) -> str:
+    """What the intervals mean, and where the results went."""
+    return "Intervals hold 90%. " + (f"Saved in {folder}" if folder else "Nothing was saved; --out does that.")
 
 
 def _brief(table: "pd.DataFrame") -> "pd.DataFrame":
@@ -64,7 +74,8 @@ def _brief(table: "pd.DataFrame") -> "pd.DataFrame":
     return shown[["estimate", "lower", "upper", *(["note"] if shown["note"].any() else [])]]
 
 
-def _facts(result: Any) -> dict[str, Any]:
+def facts_of(result: Any) -> dict[str, Any]:
+    """The figures that say whether a fit or posterior can be trusted."""
     fit = getattr(result, "fit", result)
     facts = {name: getattr(fit, name) for name in ("samples", "unscored", "log_likelihood", "converged")}
     if fit is not result:
