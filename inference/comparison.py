@@ -68,7 +68,7 @@ class Comparison:
                 n_data_points=len(own),
                 scale="log",
                 warning=False,
-                good_k=None,
+                good_k=math.nan,
                 n_folds=self.folds,
                 elpd_i=xr.DataArray(own.to_numpy(), dims="block"),
             )

@@ -18,6 +18,7 @@ _TINY = 1e-300  # It bounds residuals at about 37.
 _LAGS = 10
 _LEVEL = 0.002  # for each of five tests, so that a right model is blamed about one time in a hundred
 _FAR = 3.0
+_STREAM = 0x7265_7369
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,7 +104,8 @@ def residuals(fit: Estimate, runs: Runs, *, draws: int = DRAWS, seed: int | None
         part = design.take(here)
         splits[..., here] = sum(_predictive_split(problem, part, point) for point in points) / len(points)
     below, within, above = splits
-    place = np.random.default_rng(seed).random(below.shape)
+    # A stream of its own: the numbers that simulated these runs from the same seed would show up as a fault.
+    place = np.random.default_rng(None if seed is None else [_STREAM, seed]).random(below.shape)
     # Each tail is summed on its own, since one minus the other would lose it beyond eight standard deviations.
     below, above = below + place * within, above + (1 - place) * within
     quantiles = np.sign(above - below) * ndtri(np.maximum(np.minimum(below, above), _TINY))
