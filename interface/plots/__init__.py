@@ -1,0 +1,1 @@
+"""Figures. Each takes `ax=` and returns its axes; `panels.py` says what `ax` may be."""

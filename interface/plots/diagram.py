@@ -1,0 +1,80 @@
+"""The modes as circles, and the moves between them as arrows."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle, FancyArrowPatch
+
+from steersman.inference.decoding import decode
+from steersman.inference.estimate import Estimate, checked_estimate
+from steersman.inference.fitting import Fit
+from steersman.inference.summaries import behaviour
+from steersman.models import checks
+from steersman.models.runs import Runs
+from steersman.plots.panels import Drawn, Panels, Target
+from steersman.plots.style import INK, MODE_COLOURS, mode_label
+
+_BEND = 0.16
+_DRAWS = 50
+
+
+def plot_modes(fit: Estimate, runs: Runs | None = None, *, least: float = 0.01, ax: Target = None) -> Drawn:
+    """Each mode with its share of the time and mean stay, and an arrow for the share of its samples that each move ends.
+
+    These are averages over the contexts that occurred; `plot_transitions` shows how they depend on the context.
+
+    Args:
+        runs: Where to count. The default is the training runs.
+        least: Rarer moves get no arrow.
+    """
+    names, least = checked_estimate(fit).model.mode_names, checks.positive(least, "least", or_zero=True)
+    starts, switches = _counts(fit, runs)
+    habits = behaviour(starts, switches, fit.dt)
+    chances = switches / np.maximum(switches.sum(axis=1, keepdims=True), 1e-300)
+
+    count = len(names)
+    angles = np.pi / 2 + np.pi / count * (1 - count % 2) - 2 * np.pi * np.arange(count) / count
+    places = np.column_stack([np.cos(angles), np.sin(angles)]) * (count > 1) * max(1.0, 0.2 * count + 0.15)
+    radius, reach = 0.42, np.array([places.min(axis=0) - 0.5, places.max(axis=0) + 0.5])
+    width, height = 1.45 * np.ptp(reach, axis=0)
+    panels = Panels(ax, size=(max(width, 4.3), height), margin=(0.2, 0.5))
+    axes = panels.axes[0]
+    circles = []
+    for mode, (name, place) in enumerate(zip(names, places, strict=True)):
+        colour = MODE_COLOURS[mode]
+        circles.append(axes.add_patch(Circle(place, radius, facecolor=(colour, 0.18), edgecolor=colour, linewidth=2)))
+        stay = f"{habits['dwell_time'][mode]:.3g} {'trials' if fit.dt is None else 's'}"
+        facts = f"{habits['time_in_mode'][mode]:.0%} of the time" + f"\nstays {stay}" * (count > 1)
+        axes.text(*place + [0, 0.04], mode_label(name, 12), ha="center", va="bottom", fontsize="small", weight="bold")
+        axes.text(*place, facts, ha="center", va="top", fontsize="x-small")
+    for origin, destination in np.argwhere((chances >= least) & (chances > 0) & ~np.eye(count, dtype=bool)):
+        _arrow(axes, circles[origin], circles[destination], chances[origin, destination], MODE_COLOURS[origin])
+    axes.set(xlim=reach[:, 0], ylim=reach[:, 1], aspect="equal")
+    axes.set_axis_off()
+    step = "trial" if fit.dt is None else f"{fit.dt:.3g} s"
+    return panels.finish(heading=f"Mean probability of each switch, per {step}" * (count > 1))
+
+
+def _counts(fit: Estimate, runs: Runs | None) -> tuple[np.ndarray, np.ndarray]:
+    """The expected first samples in each mode, and moves (from, to)."""
+    if runs is not None:
+        decoded = decode(fit, runs, only=["smoothed", "switches"], draws=_DRAWS)
+        smoothed, switches = (decoded[name].to_numpy().sum(axis=0) for name in ("smoothed", "switches"))
+        return smoothed - switches.sum(axis=0), switches
+    optimum = getattr(fit, "fit", fit)
+    if not isinstance(optimum, Fit):
+        raise ValueError("give runs too: these parameters have no training runs to count switches in")
+    return optimum.starts, optimum.switches
+
+
+def _arrow(axes: Axes, origin: Circle, destination: Circle, chance: float, colour: str) -> None:
+    start, end = np.array(origin.center), np.array(destination.center)
+    weight = 0.6 + 5 * np.sqrt(chance)
+    ends = {"patchA": origin, "patchB": destination, "shrinkA": 3, "shrinkB": 4, "connectionstyle": f"arc3,rad={_BEND}"}
+    head = f"simple,tail_width={weight},head_width={weight + 6},head_length={weight + 6}"
+    axes.add_patch(FancyArrowPatch(tuple(start), tuple(end), arrowstyle=head, color=colour, linewidth=0, **ends))  # type: ignore[arg-type]
+    # The arc is a quadratic Bézier curve. Labels sit before its middle, where arcs across the ring would meet.
+    control, along = (start + end) / 2 + _BEND * (end - start)[::-1] * [1, -1], 0.42
+    place = (1 - along) ** 2 * start + 2 * along * (1 - along) * control + along**2 * end
+    box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": colour, "linewidth": 0.6}
+    words = f"{chance:.2f}" if chance >= 0.01 else f"{chance:.1g}"
+    axes.text(place[0], place[1], words, ha="center", va="center", fontsize="x-small", color=INK, bbox=box)
