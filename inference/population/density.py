@@ -3,7 +3,7 @@
 A position is a row for the log spreads, one for each group's centre, then one for each member. Given the rows before
 it, each row is shifted and scaled as its posterior would be if the likelihoods were parabolas. That is centred where a
 member's data are strong and non-centred where they are weak, so neither funnel appears. The Jacobian is exact, so
-poor constants cost only speed. Every matrix is symmetric, except the basis, which lets it serve both directions.
+poor constants cost only speed. Every dense matrix is symmetric, which lets it serve both directions.
 """
 
 import math
@@ -14,19 +14,45 @@ from numba import types
 
 from steersman.inference.kernels.compiling import entry, inline, linked
 from steersman.inference.kernels.density import blank_request, evaluate, fill
-from steersman.inference.kernels.memory import Record, allocate, doubles, release
+from steersman.inference.kernels.memory import Record, allocate, doubles, integers, release, view_as
 from steersman.inference.kernels.records import PRIOR_ONLY, SMOOTH
 from steersman.inference.kernels.whitened import NUTPIE_DENSITY, RECOVERABLE, affine
 
 # Addresses, except for the counts and `group`. `geometry` says what each array holds.
 POPULATION = Record(
-    "free groups members pooled basis basis_transposed prior_mean prior_precision log_spreads root group_at member_at"
+    "free groups members pooled entries rows columns basis "
+    "prior_mean prior_precision log_spreads root group_at member_at"
 )
 GROUP = Record("centre root excess")
 MEMBER = Record("problem group mean root cross lever slope marginal conditional")
 _population_at, _group_at, _member_at = POPULATION.at, GROUP.at, MEMBER.at
 _GROUP_SIZE, _MEMBER_SIZE = GROUP.size, MEMBER.size
-_ROWS = 10  # of scratch for a member
+_ROWS = 8  # of scratch for a member
+_singles = view_as(types.CPointer(types.float32))
+
+
+@linked(types.void(*[types.int64] * 4))
+def _add_product(vector: int, matrix: int, out: int, size: int) -> None:
+    """out += vector @ matrix. Members' matrices are single precision, since reading them is most of the cost."""
+    result, weights, width = doubles(out), doubles(vector), 4 * size
+    for i in range(0, size - 3, 4):
+        row = matrix + i * width
+        a, b, c, d = _singles(row), _singles(row + width), _singles(row + 2 * width), _singles(row + 3 * width)
+        wa, wb, wc, wd = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
+        for j in range(size):
+            result[j] += (wa * a[j] + wb * b[j]) + (wc * c[j] + wd * d[j])
+    for i in range(size - size % 4, size):
+        weight, a = weights[i], _singles(matrix + i * width)
+        for j in range(size):
+            result[j] += weight * a[j]
+
+
+@inline
+def _through_basis(population: Any, vector: int, sources: int, out: int, targets: int) -> None:
+    """The basis, or its transpose, times a vector, from its few entries."""
+    fill(out, population.free, 0.0)
+    for n in range(population.entries):
+        doubles(out)[integers(targets)[n]] += doubles(population.basis)[n] * doubles(vector)[integers(sources)[n]]
 
 
 @inline
@@ -35,9 +61,9 @@ def _log_density(population: Any, problem: int, task: int, coordinates: int, gra
     request = blank_request()
     request.task, request.prior = task, 1.0 if task == PRIOR_ONLY else 0.0
     request.point, request.gradient = scratch, scratch + 8 * population.free
-    affine(0, coordinates, population.basis_transposed, request.point, population.free)
+    _through_basis(population, coordinates, population.columns, request.point, population.rows)
     value = evaluate(problem, request)
-    affine(0, request.gradient, population.basis, gradient, population.free)
+    _through_basis(population, request.gradient, population.rows, gradient, population.columns)
     return value
 
 
@@ -47,14 +73,15 @@ def _place_member(free: int, record: int, white: int, variances: int, centre_at:
     member, width = _member_at(record), 8 * free
     variance, centre = doubles(variances), doubles(centre_at)
     expected, scale, residual = doubles(scratch), doubles(scratch + width), doubles(scratch + 2 * width)
-    shift, noise = scratch + 3 * width, scratch + 4 * width
+    shift = scratch + 3 * width
     slope, marginal, conditional = doubles(member.slope), doubles(member.marginal), doubles(member.conditional)
     for j in range(free):
         expected[j] = (slope[j] * variance[j] + centre[j]) / (1.0 + marginal[j] * variance[j])
         scale[j] = math.sqrt(variance[j] / (1.0 + conditional[j] * variance[j]))
         doubles(shift)[j] = (expected[j] - doubles(member.mean)[j]) * doubles(member.lever)[j]
-    affine(0, white, member.root, noise, free)
-    affine(noise, shift, member.cross, scratch + 2 * width, free)
+        residual[j] = 0.0
+    _add_product(white, member.root, scratch + 2 * width, free)
+    _add_product(shift, member.cross, scratch + 2 * width, free)
     for j in range(free):
         doubles(out)[j] = expected[j] + scale[j] * residual[j]
 
@@ -76,11 +103,11 @@ def _add_member(
     free, width = population.free, 8 * population.free
     variance, centre = doubles(variances), doubles(centre_at)
     expected, scale, residual = doubles(scratch), doubles(scratch + width), doubles(scratch + 2 * width)
-    gradient, scaled, shifted = scratch + 5 * width, scratch + 6 * width, scratch + 7 * width
+    gradient, scaled, shifted = scratch + 3 * width, scratch + 4 * width, scratch + 5 * width
     slope, marginal, conditional = doubles(member.slope), doubles(member.marginal), doubles(member.conditional)
     by_spread, by_centre, by_own = doubles(spread_gradient), doubles(centre_gradient), doubles(gradient)
 
-    value = _log_density(population, member.problem, SMOOTH, position, gradient, scratch + 8 * width)
+    value = _log_density(population, member.problem, SMOOTH, position, gradient, scratch + 6 * width)
     for j in range(free):
         deviation, kept = doubles(position)[j] - centre[j], 1.0 / (1.0 + conditional[j] * variance[j])
         pull = deviation / variance[j]
@@ -89,8 +116,9 @@ def _add_member(
         by_centre[j] += pull
         doubles(scaled)[j] = by_own[j] * scale[j]
         by_spread[j] += pull * deviation - 1.0 + kept * (1.0 + doubles(scaled)[j] * residual[j])
-    affine(0, scaled, member.root, white_gradient, free)
-    affine(0, scaled, member.cross, shifted, free)
+        doubles(white_gradient)[j] = doubles(shifted)[j] = 0.0
+    _add_product(scaled, member.root, white_gradient, free)
+    _add_product(scaled, member.cross, shifted, free)
     for j in range(free):
         through = (by_own[j] + doubles(shifted)[j] * doubles(member.lever)[j]) / (1.0 + marginal[j] * variance[j])
         by_centre[j] += through
@@ -128,9 +156,10 @@ def _walk(data: int, white: int, out: int, gradient: int) -> float:
         centre = out + width + own
         _place_member(free, record, white + row, variances, centre, out + row, scratch)
         if gradient:
+            by_centre = centre_gradients + own
             value += _add_member(
-                data, record, out + row, variances, centre, gradient + row, spread_gradient, centre_gradients + own, scratch
-            )  # fmt: skip
+                data, record, out + row, variances, centre, gradient + row, spread_gradient, by_centre, scratch
+            )
 
     for g in range(groups if gradient else 0):
         group, row = _group_at(population.group_at + g * _GROUP_SIZE), (1 + g) * width

@@ -36,4 +36,4 @@ class OperatorPosterior(summaries.Summarised, Estimate):
 
     @property
     def headline(self) -> str:
-        return f"Posterior of {self.layout.modes} mode(s) for {self.who}, under partial pooling: {len(self.points):,} draws."
+        return f"Partly pooled posterior of {self.layout.modes} mode(s) for {self.who}: {len(self.points):,} draws."

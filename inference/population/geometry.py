@@ -8,6 +8,11 @@ from steersman.inference.population.approximation import Approximation, diagonal
 from steersman.inference.population.hierarchy import Hierarchy
 
 
+def _single(matrices: np.ndarray) -> np.ndarray:
+    """Rounded so that they stay exactly symmetric, as the gradient assumes."""
+    return ((matrices + matrices.mT) / 2).astype(np.float32)
+
+
 class Geometry:
     """A hierarchy as the sampler sees it. `data` is the kernel's record, valid while this object lives."""
 
@@ -29,8 +34,8 @@ class Geometry:
             problem=[problem.address for problem in hierarchy.problems],
             group=group_of.tolist(),
             mean=near.members,
-            root=power(scaled, 0.5),
-            cross=scaled * (1 - np.eye(len(variance))),
+            root=_single(power(scaled, 0.5)),
+            cross=_single(scaled * (1 - np.eye(len(variance)))),
             lever=scale / own,
             slope=near.members / own - near.centres[group_of] / variance,
             marginal=np.maximum(1 / own - 1 / variance, 0.0),
@@ -47,14 +52,17 @@ class Geometry:
             root=power(near.centre_covariance / np.sqrt(squares[:, :, None] * squares[:, None]), 0.5),
             excess=np.maximum(squares - variance, 0.0),
         )
+        rows, columns = np.argwhere(variation.basis).astype(np.int64).T
         self.data = self._records(
             density.POPULATION,
             free=[len(variance)],
             groups=[len(groups)],
             members=[len(members)],
             pooled=[hierarchy.pooled.address],
-            basis=variation.basis[None],
-            basis_transposed=variation.basis.T[None],
+            entries=[len(rows)],
+            rows=rows[None],
+            columns=columns[None],
+            basis=variation.basis[None, rows, columns],
             prior_mean=variation.mean[None],
             prior_precision=variation.precision[None],
             log_spreads=near.log_spreads[None],

@@ -152,7 +152,7 @@ class Optimiser:
         )
 
     def _starts(self, member: _Member, positions: np.ndarray) -> np.ndarray:
-        """The member's position, the centre, other members, new ones, its optima when fitted alone, and relabellings."""
+        """The member's position, the centre, other members, new ones, its own fit's optima, and relabellings."""
         labels, variation, rng = self.hierarchy.labels, self.hierarchy.variation, self.rng
         own = positions[member.number]
         others = rng.permutation(np.delete(np.arange(len(positions)), member.number))[:_OTHER_STARTS]

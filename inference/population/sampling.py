@@ -71,7 +71,7 @@ def sample_population(hierarchy: Hierarchy, fit: Fit, settings: "Settings", rng:
 def _run(
     hierarchy: Hierarchy, near: Approximation, settings: "Settings", thinning: int, rng: np.random.Generator
 ) -> Chains:
-    """Draws of shape (chain, draw, row, free). Each kept draw answers for the steps and divergences of those dropped."""
+    """Draws of shape (chain, draw, row, free). A kept draw answers for the steps and divergences of those dropped."""
     geometry, kept = Geometry(hierarchy, near), slice(thinning - 1, None, thinning)
     options: dict[str, Any] = vars(replace(settings, draws=settings.draws * thinning))
     chains = run_nuts(population_density, geometry.data, geometry.size, rng=rng, **options)

@@ -1,7 +1,7 @@
 """How people differ: the directions in which they vary independently, and the prior on the spread along each.
 
-*Coordinates* are a point in that basis: `point = basis @ coordinates`. An operator's coordinates are independent normals
-around the population's, each with a standard deviation of its own, its *spread*.
+*Coordinates* are a point in that basis: `point = basis @ coordinates`. An operator's coordinates are independent
+normals around the population's, each with a standard deviation of its own, its *spread*.
 """
 
 import math
