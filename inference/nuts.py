@@ -31,9 +31,10 @@ class Chains:
     statistics: dict[str, np.ndarray]
 
     def thinned(self, every: int) -> "Chains":
-        """One draw in `every`, which is marked as diverging if any of them was."""
+        """One draw in `every`, which counts the steps of them all, and diverged if any of them did."""
         statistics = {name: values[:, ::every] for name, values in self.statistics.items()}
         statistics["diverging"] = self.statistics["diverging"].reshape(len(self.draws), -1, every).any(axis=-1)
+        statistics["n_steps"] = self.statistics["n_steps"].reshape(len(self.draws), -1, every).sum(axis=-1)
         return Chains(self.draws[:, ::every], statistics)
 
 
