@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from steersman.inference.estimate import DRAWS, Estimate, checked_estimate, checked_runs
+from steersman.inference.estimate import DRAWS, Estimate, checked_estimate
 from steersman.inference.fitting import training_problem
 from steersman.inference.kernels.records import CATEGORICAL
 from steersman.inference.layout import Block, Layout
@@ -40,9 +40,9 @@ def expected_counts(fit: Estimate, runs: Runs, *, draws: int = DRAWS) -> xr.Data
     Returns `initial`, `transition` and `observation` in the shapes of `fit.params`, with a matrix for each value of a
     discrete term. An ordinal response is counted in `rating`. Several of a kind add `_` and the response's name.
     """
-    runs = checked_estimate(fit).encoding.conform(checked_runs(runs))
-    design = fit.encoding.designer.design(runs)
-    tables = _tables(Problem(fit.layout, design), design, fit.draws(checks.whole(draws, "draws")))
+    runs, parts = checked_estimate(fit).parts(runs)
+    drawn = [(problem, estimate.draws(checks.whole(draws, "draws"))) for estimate, problem in parts]
+    tables = _tables(fit.layout, fit.encoding.designer.design(runs), drawn)
     return xr.Dataset({table.name: table.labelled(table.counts) for table in tables})
 
 
@@ -63,7 +63,7 @@ def conjugate_posterior(model: Model, runs: Runs, *, probability: float = 0.9) -
     if layout.modes > 1 and (not model.known or np.isnan(design.responses[:, -1]).any()):
         raise ValueError("an exact posterior needs the mode of every sample in the model's `known` column; use sample")
     named, rows = Parameters(layout).named, []
-    for table in _tables(problem, design, np.zeros((1, layout.free))):
+    for table in _tables(layout, design, [(problem, np.zeros((1, layout.free)))]):
         anchors = len(table.counts)
         if table.name not in named or any(not b.softmax or b.terms != anchors for b in table.blocks):
             continue
@@ -80,13 +80,16 @@ def conjugate_posterior(model: Model, runs: Runs, *, probability: float = 0.9) -
     return cells.assign(estimate=law.mean(), sd=law.std(), lower=lower, upper=upper)
 
 
-def _tables(problem: Problem, design: Design, points: np.ndarray) -> Iterator[_Table]:
-    layout, modes = problem.layout, problem.layout.model.mode_names
-    smoothed, switches = np.zeros((problem.samples, len(modes))), np.zeros((problem.samples, len(modes), len(modes)))
-    for point in points:
-        passed = problem.smooth(point, "smoothed", "switches")
-        smoothed += passed.smoothed / len(points)
-        switches += passed.switches / len(points)
+def _tables(layout: Layout, design: Design, parts: list[tuple[Problem, np.ndarray]]) -> Iterator[_Table]:
+    """The counts of a design, each part of which is averaged over its own points."""
+    modes, shape = layout.model.mode_names, (len(design.rows), layout.modes)
+    smoothed, switches = np.zeros(shape), np.zeros((*shape, layout.modes))
+    for problem, points in parts:
+        here = np.searchsorted(design.rows, problem.rows)
+        for point in points:
+            passed = problem.smooth(point, "smoothed", "switches")
+            smoothed[here] += passed.smoothed / len(points)
+            switches[here] += passed.switches / len(points)
     if not np.isfinite(smoothed).all():
         raise ValueError("these runs are impossible under the model; see its `forbidden` and `known`")
 

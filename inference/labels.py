@@ -14,7 +14,9 @@ def rank_keys(layout: Layout, points: np.ndarray) -> np.ndarray:
     """Minus each mode's chance of the model's `ranked_by` category, averaged over any discrete term, as (..., mode)."""
     assert layout.model.ranked_by
     response, category = layout.model.ranked_by
-    index = checks.position(category, layout.encoding.categories[response], f"for {response!r}, the value")
+    index = checks.position(
+        category, layout.encoding.categories[response], f"the trusting or ranking value of {response!r},"
+    )
     cells = np.array([block.natural[:, : max(len(block.basis.anchors), 1)] for block in layout.blocks_of(response)])
     logits = layout.natural(points)[..., cells]
     odds = np.exp(logits - logits.max(axis=-2, keepdims=True))
@@ -76,7 +78,7 @@ class Labels:
         return self.permute(point, order)
 
     def against(self, points: np.ndarray, centre: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-        """Renumber each of (draw, free) points so that its modes' laws lie nearest the centre's, in their own errors."""
+        """Renumber each of (draw, free) points so that its laws lie nearest the centre's, in their own errors."""
         points, orders = points.copy(), self.orders(points, centre, covariance)
         for order in np.unique(orders[(orders != np.arange(self.layout.modes)).any(axis=1)], axis=0):
             draws = (orders == order).all(axis=1)

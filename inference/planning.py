@@ -10,8 +10,8 @@ from steersman.inference.estimate import DRAWS, Estimate, checked_estimate
 from steersman.inference.fitting import Fit
 from steersman.inference.labels import is_ranked
 from steersman.inference.parameters import labels_of
-from steersman.inference.posterior import Posterior
 from steersman.inference.predictive import probabilities
+from steersman.inference.problem import Problem
 from steersman.inference.summaries import interval_table
 from steersman.models import checks
 from steersman.models.design import Design
@@ -61,13 +61,15 @@ class TrustTables:
 
 
 def trust_tables(fit: Estimate, *, probability: float = 0.9) -> TrustTables:
-    """T, M and the initial belief of a fit or posterior, with central intervals."""
+    """T, M and the initial belief of a fit or posterior, with central intervals. A population's are a new person's."""
     _check_tabular(fit)
-    if isinstance(fit, Fit | Posterior):
-        summary, notes = fit.summary(probability), list(fit.notes)
+    if isinstance(fit, Fit):
+        summary = fit.summary(probability)
     else:
-        summary, notes = interval_table(fit.parameters.labels, fit.parameters.flat(fit.points), probability), []
-    if isinstance(fit, Posterior) and fit.model.ranked_by:
+        summary = interval_table(fit.parameters.labels, fit.parameters.flat(fit.points), probability)
+        summary.loc[list(_unidentified(fit)), [*_NUMBERS, "note"]] = np.nan, np.nan, np.nan, "not identified"
+    notes = list(getattr(fit, "notes", ()))
+    if len(fit.points) > 1 and fit.model.ranked_by:
         reversed_share = 1 - is_ranked(fit.layout, fit.points).mean()
         if reversed_share > _DOUBTFUL_NAMES:
             notes.append(
@@ -88,26 +90,31 @@ def trust_forecast(
     """The chance that each person intervenes in the trial after their last, under each action of the robot.
 
     To intervene is to give any response but the trusting one. Returns `operator`, `run`, `action`, the chance as
-    `estimate`, `lower` and `upper`, a `note` where there is none, and the belief in each mode as `belief_<mode>`.
+    `estimate`, `lower` and `upper`, the belief in each mode as `belief_<mode>`, and a `note` where there is no number.
     """
     _check_tabular(fit)
     if not fit.model.ranked_by:
         raise ValueError("the forecast needs to know which response shows trust; use trust_model, or set `ranked_by`")
     response, trusting = fit.model.ranked_by
     category = checks.position(trusting, fit.encoding.categories[response], "the trusting response")
-    points = fit.draws(checks.whole(draws, "draws"))
-    if isinstance(fit, Fit):
-        points = np.vstack([points, fit.normal_draws(draws, np.random.default_rng(seed))])
-    beliefs = _next_beliefs(fit, runs, points)
-    observation = fit.parameters.arrays(points)["observation"][..., category]
-    chances = 1 - np.einsum("drk,dak->dra", beliefs, observation.reshape(len(points), -1, fit.layout.modes))
-    chances, central = chances.reshape(len(points), -1), slice(1 if isinstance(fit, Fit) else None)
-
     actions = list(fit.parameters.named["observation"].coords.get("given", (_ANY,)))
-    table = interval_table(list(map(str, range(chances.shape[1]))), chances, probability, chances[central].mean(axis=0))
-    table = table[[*_NUMBERS, "note"]].reset_index(drop=True)
-    for mode, belief in zip(fit.model.mode_names, beliefs[central].mean(axis=0).T, strict=True):
-        table[f"belief_{mode}"] = np.repeat(belief, len(actions))
+    runs, parts = fit.parts(runs)
+    ahead, usable = _next_trials(fit, runs)
+    ends, numbers = runs.bounds[1:] - 1, np.full((len(runs), len(actions), 3 + fit.layout.modes), np.nan)
+    for estimate, problem in parts:
+        own = np.flatnonzero(usable & np.isin(ends, problem.rows))
+        points, central = estimate.draws(checks.whole(draws, "draws")), slice(None)
+        if isinstance(estimate, Fit):
+            points, central = np.vstack([points, estimate.normal_draws(draws, np.random.default_rng(seed))]), slice(1)
+        beliefs = _next_beliefs(problem, points, np.searchsorted(problem.rows, ends[own]), ahead.take(own))
+        trusts = fit.parameters.arrays(points)["observation"][..., category].reshape(len(points), len(actions), -1)
+        chances = (1 - np.einsum("drk,dak->dra", beliefs, trusts)).reshape(len(points), -1)
+        found = interval_table([""] * chances.shape[1], chances, probability, chances[central].mean(axis=0))
+        numbers[own, :, :3] = found[_NUMBERS].to_numpy().reshape(len(own), len(actions), 3)
+        numbers[own, :, 3:] = beliefs[central].mean(axis=0)[:, None]
+
+    columns = [*_NUMBERS, *(f"belief_{mode}" for mode in fit.model.mode_names)]
+    table = pd.DataFrame(numbers.reshape(-1, len(columns)), columns=columns).assign(note="")
     table.loc[table["estimate"].isna(), "note"] = "the last trial lacks an action or outcome"
     loose = np.tile(_rests_on_prior(fit, actions), len(runs))
     table.loc[loose, table.columns != "note"] = np.nan
@@ -122,36 +129,38 @@ def _check_tabular(fit: Estimate) -> None:
         raise ValueError("tables need one categorical response and no terms but one discrete column, as in trust_model")
 
 
-def _next_beliefs(fit: Estimate, runs: Runs, points: np.ndarray) -> np.ndarray:
-    """P(mode in the trial after each run's last), as (draw, run, mode): NaN where that cannot be said."""
-    runs, problem = fit.on(runs)
-    if any(lag == 0 for lag in _context_lags(fit)):
-        raise ValueError("the model's context reads the next trial itself, so it cannot look ahead; lag it")
-    # A copy of each run's last row stands for the next trial, of which only the lagged context is read.
-    ends, designer = runs.bounds[1:] - 1, fit.encoding.designer
-    longer = runs.rows(np.sort(np.concatenate([np.arange(len(runs.frame)), ends])))
-    terms = designer.program.evaluate(designer.program.read(longer.frame), longer.bounds)
-    ahead = Design(terms, longer.bounds[1:] - 1, np.zeros(len(runs), dtype=bool), np.empty((len(runs), 0)))
-    last = np.minimum(np.searchsorted(problem.rows, ends), problem.samples - 1)
-    outputs = [output for block in fit.layout.moves for output in block.columns.outputs]
-    usable = (problem.rows[last] == ends) & np.isfinite(terms[np.ix_(outputs, ahead.rows)]).all(axis=0)
-    beliefs = []
-    for point, natural in zip(points, fit.layout.natural(points), strict=True):
-        moves = np.stack([probabilities(block, natural, ahead) for block in fit.layout.moves], axis=1)
-        beliefs.append(np.einsum("ri,rij->rj", problem.smooth(point, "filtered").filtered[last], moves))
-    return np.where(usable[:, None], beliefs, np.nan)
-
-
-def _context_lags(fit: Estimate) -> list[int]:
-    program = Program(fit.encoding.vocabulary)
+def _next_trials(fit: Estimate, runs: Runs) -> tuple[Design, np.ndarray]:
+    """The context of the trial after each run's last, and whether it is complete."""
+    contexts, program = Program(fit.encoding.vocabulary), fit.encoding.designer.program
     for terms in fit.model.contexts:
-        program.add_regression(terms)
-    return [lag for _, lag in program.reads]
+        contexts.add_regression(terms)
+    if any(lag == 0 for _, lag in contexts.reads):
+        raise ValueError("the model's context reads the next trial itself, so it cannot look ahead; lag it")
+    # A copy of each run's last row stands for the next trial, of which only lagged values are used.
+    longer = runs.rows(np.sort(np.concatenate([np.arange(len(runs.frame)), runs.bounds[1:] - 1])))
+    values, rows = program.evaluate(program.read(longer.frame), longer.stretches), longer.bounds[1:] - 1
+    outputs = [output for block in fit.layout.moves for output in block.columns.outputs]
+    ahead = Design(values, rows, np.zeros(len(rows), dtype=bool), np.empty((len(rows), 0)))
+    return ahead, np.isfinite(values[np.ix_(outputs, rows)]).all(axis=0)
+
+
+def _next_beliefs(problem: Problem, points: np.ndarray, last: np.ndarray, ahead: Design) -> np.ndarray:
+    """P(mode in the trial after each of the `last` samples), as (draw, run, mode)."""
+    beliefs = []
+    for point, natural in zip(points, problem.layout.natural(points), strict=True):
+        moves = np.stack([probabilities(block, natural, ahead) for block in problem.layout.moves], axis=1)
+        beliefs.append(np.einsum("ri,rij->rj", problem.smooth(point, "filtered").filtered[last], moves))
+    return np.array(beliefs)
+
+
+def _unidentified(estimate: Estimate) -> tuple[str, ...]:
+    """Those of the fit behind an estimate. Parameters that were written down have none."""
+    return getattr(getattr(estimate, "fit", estimate), "unidentified", ())
 
 
 def _rests_on_prior(fit: Estimate, actions: list) -> list[bool]:
     """For each action, whether the forecast uses a probability that the training data could not identify."""
-    loose = set(getattr(fit.fit if isinstance(fit, Posterior) else fit, "unidentified", ()))
+    loose = set(_unidentified(fit))
     chain = any(label.startswith(("initial", "transition[")) for label in loose)
     labels = labels_of("observation", list(fit.parameters.named["observation"].coords.values()))
     return [chain or not loose.isdisjoint(row) for row in np.reshape(labels, (len(actions), -1))]

@@ -59,6 +59,16 @@ def test_forecasts_of_a_fit_and_a_posterior_agree(fit, posterior):
     assert_allclose(point[["estimate", "lower", "upper"]], sampled[["estimate", "lower", "upper"]], atol=0.04)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")  # The chains are short.
+def test_a_population_forecasts_each_person_with_their_own_tables():
+    runs = sm.simulated_trust_study(6)
+    population = sm.sample(sm.trust_model(rating="rating"), runs, pooling="partial", chains=1, draws=30, tune=30)
+    own = sm.trust_forecast(population.operators["sim3"], runs.select(operator="sim3"))
+    assert sm.trust_forecast(population, runs)["estimate"][2] == pytest.approx(own["estimate"].item())
+    assert sm.expected_counts(population, runs)["observation"].sum() == pytest.approx(72)
+    assert set(population.notes) <= set(sm.trust_tables(population).notes)
+
+
 def test_no_forecast_without_the_last_outcome(fit):
     frame = STUDY.frame.head(24).copy()
     frame.loc[11, "outcome"] = None
@@ -111,7 +121,7 @@ def test_tables_keep_their_axes_without_actions_or_outcomes(modes):
     ("options", "message"),
     [
         ({"response": "object"}, "which value of 'object' shows trust"),
-        ({"trusting": "no"}, "value 'no' is not one of"),
+        ({"trusting": "no"}, "trusting .* 'no' is not one of"),
         ({"action": "item"}, "needs a column 'item'"),
         ({"action": ["object"]}, "action must be a column's name"),
         ({"categories": {"item": [1, 2]}}, "'item' is not one of"),
