@@ -151,13 +151,16 @@ def _rewrite(term: str, change: Callable[[ast.AST], ast.AST | None]) -> str:
 
 
 def in_samples(term: str, dt: float | None) -> str:
-    """The term with every time in seconds turned into a count of samples, one at least."""
+    """The term with every time in seconds turned into a count of samples, one at least. Lags of lags add up."""
 
     def change(node: ast.AST) -> ast.AST | None:
         if not (isinstance(node, ast.Call) and node.keywords):
             return None
         inner = ast.parse(in_samples(ast.unparse(node.args[0]), dt), mode="eval").body
-        return ast.Call(node.func, [inner, ast.Constant(shift_of(node, dt))], [])
+        samples = shift_of(node, dt)
+        if isinstance(inner, ast.Call) and ast.unparse(node.func) == ast.unparse(inner.func) == "lag":
+            inner, samples = inner.args[0], samples + shift_of(inner, dt)
+        return ast.Call(node.func, [inner, ast.Constant(samples)], [])
 
     return _rewrite(term, change) if "seconds" in term else term
 
