@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from steersman.models import checks
-from steersman.models.emissions import Normal
+from steersman.models.emissions import Normal, StudentT
 from steersman.models.model import Model
 from steersman.models.priors import VirtualCounts
 
 _DEFAULT_PRIOR = VirtualCounts()
+_CONTROLLER_PRIOR = VirtualCounts(slope_sd=1.0)
 
 
 def paper_controller(
@@ -24,13 +25,35 @@ def paper_controller(
 
 
 def controller(
-    modes: int | Sequence[str] = 4, delay: int | None = None, *, prior: VirtualCounts | None = _DEFAULT_PRIOR
+    modes: int | Sequence[str] = 3, delay: int | None = None, *, prior: VirtualCounts | None = _CONTROLLER_PRIOR
 ) -> Model:
-    """Our default pilot. Its lags are in seconds, so it serves any sample rate; `delay`, if given, is in samples."""
-    seen = "lag({}, seconds=0.1)" if delay is None else f"lag({{}}, {checks.whole(delay, 'delay')})"
-    errors = [seen.format("error")] + [seen.format(f"lag(error, seconds={s})") for s in (0.1, 0.2, 0.3)]
-    controls = ["lag(control, 1)", "lag(control, 2)"] + [f"lag(control, seconds={s})" for s in (0.2, 0.3, 0.4)]
-    error, rate, side = seen.format("error"), seen.format("rate(error)"), "sign(lag(centred(control), 1))"
-    context = ["1", f"abs({rate})", f"abs({error})", "abs(lag(diff(control), 1))", "abs(lag(centred(control), 1))"]
-    context += [f"{side} * {error}", f"{side} * {rate}"]
-    return Model(modes, [Normal("control", ["1", *errors, *controls])], context, prior, prune=True)
+    """Our default pilot: linear laws with heavy tails, switched by how the hand and the error are moving.
+
+    Its lags are in seconds, so it serves any sample rate. Terms in the reference drop out when there is none to follow.
+
+    Args:
+        modes: How many, or their names.
+        delay: The age, in samples, of the newest error and reference that the operator acts on. By default 0.1 s.
+        prior: None is maximum likelihood.
+    """
+    age = "seconds=0.1" if delay is None else checks.whole(delay, "delay")
+    error, rate = f"lag(error, {age})", f"lag(rate(error), {age})"
+    # The reference's rate is left out. With the error's, it gives the output's rate, which betrays how the stick moved
+    # between samples: that predicts well, but is the plant's law rather than the person's, and flies badly.
+    bend = f"lag(diff(diff(reference, seconds=0.1), seconds=0.1), {age})"
+    error_before = f"lag(lag(error, 1), {age})" if delay is None else f"lag(error, {delay + 1})"
+    terms = ["1", error, error_before, *_earlier(error, 0.1, 0.4)]
+    terms += ["lag(control, 1)", "lag(control, 2)", *_earlier("control", 0.1, 0.2, 0.3)]
+    terms += [bend, *_earlier(bend, 0.1, 0.2)]
+
+    # No context changes when every signal flips sign, so left and right are flown alike.
+    move, side = "lag(diff(control), 1)", "lag(centred(control), 1)"
+    earlier_move = "lag(diff(control, seconds=0.1), seconds=0.2)"
+    # The root keeps an error larger than any in training from locking a simulated hand in the mode that holds still.
+    context = ["1", f"abs({rate})", *(f"sqrt(abs({size}))" for size in (error, move, earlier_move))]
+    context += [f"sign({a}) * {b}" for a, b in [(side, error), (side, rate), (move, rate), (move, side), (error, rate)]]
+    return Model(modes, [StudentT("control", terms, shared=["1"])], context, prior, prune=True)
+
+
+def _earlier(term: str, *times: float) -> list[str]:
+    return [f"lag({term}, seconds={seconds})" for seconds in times]
