@@ -32,6 +32,7 @@ class Scenario:
         loop: Each axis's columns for `LOOP_SIGNALS`.
         history: The rows that each stretch keeps before a plant starts.
         starts: (states, stretch); the plant's state at the last of them.
+        hidden, unused: The leading rows of each run, and the columns, that were made up and stay out of the result.
     """
 
     runs: Runs
@@ -42,6 +43,8 @@ class Scenario:
     history: int = 0
     starts: np.ndarray | None = None
     hold: Hold = "constant"
+    hidden: int = 0
+    unused: Sequence[str] = ()
 
 
 def open_scenario(fit: Estimate, like: Runs) -> Scenario:
@@ -97,9 +100,10 @@ def generated_scenario(
     columns |= {name: fit.encoding.categories.get(name, [0.0])[0] for name in fit.model.responses}
     for (_, disturbance, target, output, error), values in zip(loop, references, strict=True):
         columns |= {target: np.pad(values, [(0, 0), (history, 0)]).ravel(), output: 0.0, error: 0.0, disturbance: 0.0}
-    runs = Runs(pd.DataFrame(columns), dt)
+    runs = Runs(pd.DataFrame(columns, copy=False), dt)
     hold, stepper = _steppers(fit, _across(plant, len(loop), dt), loop, hold or "constant").popitem()
-    return _closed(fit, runs, stepper, hold, loop, stepper.rest(count))
+    scenario = _closed(fit, runs, stepper, hold, loop, stepper.rest(count))
+    return replace(scenario, hidden=history, unused=[names[1] for names in loop])
 
 
 def recorded_scenario(fit: Estimate, plant: Any, like: Runs, hold: Hold | None) -> Scenario:
@@ -112,13 +116,14 @@ def recorded_scenario(fit: Estimate, plant: Any, like: Runs, hold: Hold | None) 
     errors = {name: _replay_error(stepper, runs, inputs, outputs) for name, stepper in steppers.items()}
     chosen = min(errors, key=lambda name: errors[name])
     notes = [f"The plant's input has a {chosen} hold between samples."]
-    if 0 < errors[chosen] < math.inf:
+    if errors[chosen] < math.inf:
         notes[0] += f" Fed the recorded input, it misses the recorded output's movement by {errors[chosen]:.0%}."
     if 0.5 < errors[chosen] < math.inf:
         notes.append("That is a poor match: check the plant's sign, gain and units.")
     stepper = steppers[chosen]
     starts = [stepper.start(outputs[row : row + history], inputs[row : row + history]) for row in runs.stretches[:-1]]
-    return _closed(fit, replace(runs, notes=(*runs.notes, *notes)), stepper, chosen, loop, np.column_stack(starts))
+    scenario = _closed(fit, replace(runs, notes=(*runs.notes, *notes)), stepper, chosen, loop, np.column_stack(starts))
+    return replace(scenario, unused=[names[1] for names in loop if names[1] not in like.frame])
 
 
 def ages_of(runs: Runs) -> np.ndarray:

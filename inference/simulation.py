@@ -72,12 +72,12 @@ def simulate(
     count = len(scenario.runs)
     source = np.arange(count) if like is None else np.repeat(np.arange(count), replicates)
     replicate = np.arange(len(source)) % replicates
-    points = fit.draws(replicates)
+    points = fit.points[np.sort(rng.permutation(len(fit.points))[:replicates])]
     rows, made, path = _fly(
         fit, scenario, source, replicate % len(points), points, keep_range and plant is not None, rng
     )
     frame = _frame(fit, scenario, rows, made, path)
-    sizes = np.diff(scenario.runs.bounds)[source]
+    sizes = np.diff(scenario.runs.bounds)[source] - scenario.hidden
     frame.insert(2, "replicate", np.repeat(replicate, sizes))
     if like is not None:
         frame["recorded_run"] = frame["run"]
@@ -87,15 +87,11 @@ def simulate(
                 for run, number in zip(scenario.runs.keys["run"].iloc[source], replicate, strict=True)
             ]
             frame["run"] = pd.Categorical(labels, list(dict.fromkeys(labels))).repeat(sizes)
-    given = () if like is None else like.frame.columns
-    frame = frame.drop(columns=[names[1] for names in scenario.loop if names[1] not in given])
     grids = {name: step for name, step in (like.resolution if like else {}).items() if name not in (*made, "mode")}
     grids |= {name: device.step for name, device in fit.encoding.devices.items() if device.gridded}
     runs = Runs(frame, scenario.runs.dt, grids, scenario.runs.notes)
-    runs = replace(
-        runs, notes=(*runs.notes, *_divergence_notes(runs, list(fit.encoding.devices), scenario, source, like is None))
-    )
-    return runs.rows(frame["time"].to_numpy() >= 0) if like is None else runs
+    lost = _divergence_notes(runs, list(fit.encoding.devices), scenario, source, like is None)
+    return replace(runs, notes=(*runs.notes, *lost))
 
 
 def _fly(
@@ -126,8 +122,9 @@ def _fly(
     stretch = _ranges(first_stretch[source], np.diff(first_stretch)[source])
     draw = np.repeat(draw, np.diff(first_stretch)[source])
     begins, lengths = runs.stretches[stretch], np.diff(runs.stretches)[stretch]
-    places = np.cumsum(lengths) - lengths
-    made, path = {name: np.empty(lengths.sum()) for name in kept}, np.empty(lengths.sum(), dtype=np.int8)
+    shown = lengths - scenario.hidden
+    places = np.cumsum(shown) - shown
+    made, path = {name: np.empty(shown.sum()) for name in kept}, np.empty(shown.sum(), dtype=np.int8)
     order = np.argsort(-lengths, kind="stable")
     while len(order):
         # Short lanes idle until the longest ends, so they go with lanes of their own size.
@@ -145,10 +142,10 @@ def _fly(
         state = np.empty((0, len(batch))) if scenario.starts is None else scenario.starts.take(stretch[batch], axis=1)
         run_lanes(operator, lanes, scenario.history, scenario.stepper, loop, state, rng)
         pairs = [(path, lanes.path), *((made[name], lanes.signals[names.index(key)]) for name, key in kept.items())]
-        for lane, (place, length) in enumerate(zip(places[batch].tolist(), lengths[batch].tolist(), strict=True)):
+        for lane, (place, length) in enumerate(zip(places[batch].tolist(), shown[batch].tolist(), strict=True)):
             for whole, part in pairs:
-                whole[place : place + length] = part[lane : length * len(batch) : len(batch)]
-    return _ranges(begins, lengths), made, path
+                whole[place : place + length] = part[lane :: len(batch)][scenario.hidden :][:length]
+    return _ranges(begins + scenario.hidden, shown), made, path
 
 
 def _ranges(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -161,7 +158,7 @@ def _frame(
 ) -> pd.DataFrame:
     recorded, categories = scenario.runs.frame, fit.encoding.categories
     columns = {}
-    for name in recorded.columns.drop(["replicate", "recorded_run"], errors="ignore"):
+    for name in recorded.columns.drop(["replicate", "recorded_run", *scenario.unused], errors="ignore"):
         if name not in made:
             columns[name] = recorded[name].array.take(rows)
         else:

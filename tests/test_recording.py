@@ -60,6 +60,30 @@ def test_a_real_window_follows_the_mouse_and_a_kill_loses_nothing(display, tmp_p
     assert output[len(seen) - 1] > 0.03
 
 
+def test_a_flight_in_a_real_window_is_decoded_live_and_can_be_fitted(display, tmp_path):
+    script = (
+        "import sys, steersman as sm\n"
+        "decoder = sm.LiveDecoder(sm.simulated_pilots(1)['pilot_1'])\n"
+        "def observer():\n"
+        "    show = decoder.observer()\n"
+        "    return lambda sample: print(sample['error'], flush=True) or show(sample)\n"
+        "sm.record(sys.argv[1], runs=1, seconds=3, countdown=0.1, device='mouse', seed=0, observer=observer,\n"
+        "          plant='1/1,0', reference=sm.SumOfSines())\n"
+        "print('evidence', decoder.reading.evidence[None])"
+    )
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path], env=display, stdout=subprocess.PIPE) as task:
+        while not (line := task.stdout.readline()).startswith(b"evidence"):
+            subprocess.run(
+                ["xdotool", "mousemove", "400", str(round(300 - 600 * float(line)))], env=display, check=True
+            )
+
+    runs = sm.read_runs(tmp_path / "operator_run001.csv")
+    batch = sm.score(sm.simulated_pilots(1)["pilot_1"], runs)
+    assert float(line.split()[1]) == pytest.approx(batch["log_likelihood"].sum())
+    fit = sm.fit(sm.Model(1, [sm.Normal("control", ["lag(error, 1)"])]), runs)
+    assert "constant hold" in sm.simulate(fit, "1/1,0", like=runs).notes[0]
+
+
 def test_runs_are_numbered_on_and_a_seed_fixes_their_references(headless, tmp_path):
     options = {**QUICK, "seed": 3, "reference": sm.SumOfSines()}
     (first,) = sm.record(tmp_path, **options)

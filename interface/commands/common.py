@@ -48,9 +48,11 @@ def table_text(table: "pd.DataFrame", digits: str = ".4g") -> str:
     return table.to_string(index=any(table.index.names), float_format=lambda value: format(value, digits), na_rep="")
 
 
-def add_data(parser: argparse.ArgumentParser) -> None:
+def add_data(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     """Add the positional data files and the options for reading them; see `read_data`."""
-    parser.add_argument("data", nargs="+", metavar="DATA", help="recordings: files, folders or patterns")
+    parser.add_argument(
+        "data", nargs="+" if required else "*", metavar="DATA", help="recordings: files, folders or patterns"
+    )
     add_reading_options(parser)
 
 
