@@ -9,6 +9,7 @@ from steersman.models.emissions import Continuous
 
 _COARSE_LEVELS = 600  # A 9-bit stick or coarser.
 _OFTEN_STILL = 0.2
+_FULL_SCALES = (255, 256, 1024, 4096, 65536)  # A range of exactly this many levels has touched both stops.
 _LOOKED_AT = 300_000
 # A censored mode keeps this much noise, in steps. With none, a still hand's posterior is a box with vertical walls.
 _LATENT_FLOOR = 0.15
@@ -65,6 +66,8 @@ def device_of(emission: Continuous, values: np.ndarray, grid: float | None) -> D
     known = emission.limits or (-math.inf, math.inf)
     lowest, highest = (float(values.min()), float(values.max())) if len(values) else known
     lower, upper = emission.limits or (_stop(values, lowest, -math.inf), _stop(values, highest, math.inf))
+    if grid and not emission.limits and len(values) and round((highest - lowest) / grid) + 1 in _FULL_SCALES:
+        lower, upper = lowest, highest
     stopped = lowest <= lower or highest >= upper
     changes = np.abs(np.diff(values[:_LOOKED_AT]))
     still = float(np.mean(changes == 0)) if len(changes) else 0.0
@@ -90,11 +93,13 @@ def _has_spike(values: np.ndarray) -> bool:
 
 
 def _stop(values: np.ndarray, extreme: float, otherwise: float) -> float:
-    """The extreme value if samples pile up on it. One pause at the far end of a movement is not a stop."""
+    """The extreme value if samples pile up on it. One pause at the far end of a movement is not a stop.
+
+    A missed stop biases the gains, while a false one only blurs a few samples, so little evidence is asked for.
+    """
     there = values == extreme
-    count = int(there.sum())
-    if count < 5 or count == len(values):
+    count, visits = int(there.sum()), int((there[1:] & ~there[:-1]).sum())
+    if count == len(values) or not (visits >= 2 or count > max(4, 0.05 * len(values))):
         return otherwise
-    visits = int((there[1:] & ~there[:-1]).sum())
     inner = np.unique(np.abs(values[~there][:_LOOKED_AT] - extreme), return_counts=True)[1][:3]
-    return extreme if count > 2 * inner.max() and (visits >= 3 or count > 0.05 * len(values)) else otherwise
+    return extreme if count > 1.5 * inner.mean() else otherwise

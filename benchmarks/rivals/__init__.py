@@ -1,0 +1,1 @@
+"""The jobs that `peers.py` times: `workloads` makes the data, `ours` and `theirs` do the work."""
