@@ -1,7 +1,8 @@
 """The population's posterior by NUTS: hierarchical EM, short scouting chains, then the chains that are kept."""
 
+import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,70 +16,65 @@ from steersman.inference.population.geometry import Geometry
 from steersman.inference.population.hierarchy import Hierarchy
 from steersman.inference.population.optimum import Optimiser
 from steersman.inference.population.result import Population
+from steersman.inference.sampling import Settings
 from steersman.inference.threads import mapper
 
-if TYPE_CHECKING:
-    from steersman.inference.sampling import Settings
-
 _SCOUTING = 60  # draws, after as many for tuning
-_MOST_SCOUTS = 3
-_TARGETS = (0.8, 0.95, 0.99)  # acceptance rates
-_THINNING = 3
-_CHECKED_DRAWS = 1000  # Shorter chains disagree by chance, and running them again would not help.
-_USAGE_DRAWS = 20
+_MOST_SCOUTS, _ATTEMPTS = 3, 3
+_TARGET_ACCEPT = 0.8
+_MOST_THINNING = 6
+_APART = 20  # times the R-hat allowed above one; such chains are in different optima, and no thinning would join them
+_LEARNT_DRAWS, _USAGE_DRAWS = 1000, 20
 
 
-def sample_population(hierarchy: Hierarchy, fit: Fit, settings: "Settings", rng: np.random.Generator) -> Population:
+def sample_population(hierarchy: Hierarchy, fit: Fit, settings: Settings, rng: np.random.Generator) -> Population:
     """Sample a hierarchy, given the fit of one model to everyone."""
-    groups = len(hierarchy.members.groups)
     with mapper(settings.cores) as parallel:
         optimiser = Optimiser(hierarchy, rng, parallel, settings.progress)
-
-        def learn(near: Approximation, placed: np.ndarray) -> tuple[Approximation, bool]:
-            """The next approximation, and whether the chains had found a better optimum."""
-            better = optimiser.from_better_optima(near, placed[:, -1, 1 + groups :])
-            rows = placed.reshape(-1, *placed.shape[2:])
-            rows = rows[:: max(len(rows) // 1000, 1)]
-            return better or optimiser.from_draws(rows[:, 0], rows[:, 1 : 1 + groups], rows[:, 1 + groups :]), bool(
-                better
-            )
-
-        near = optimiser.from_pooled(fit.point)
+        near, target_accept = optimiser.from_pooled(fit.point), settings.target_accept or _TARGET_ACCEPT
+        scouts = replace(settings, draws=_SCOUTING, tune=_SCOUTING, target_accept=_TARGET_ACCEPT)
         for _ in range(_MOST_SCOUTS):
-            scouts = replace(settings, draws=_SCOUTING, tune=_SCOUTING, target_accept=_TARGETS[0])
-            near, moved = learn(near, _run(hierarchy, near, scouts, 1, rng).draws)
+            near, moved = _learn(optimiser, near, _run(hierarchy, near, scouts, 1, rng).draws)
             if not moved:
                 break
 
-        careful, thinning = 0, 1
-        for left in reversed(range(len(_TARGETS) if settings.target_accept is None else 1)):
-            target_accept = settings.target_accept or _TARGETS[careful]
+        # Short chains disagree by chance, and running them again would not help.
+        allowed, thinning = (R_HAT_LIMIT - 1) * max(1, Settings.draws / settings.draws), 1
+        for left in reversed(range(1 if settings.target_accept else _ATTEMPTS)):
             chains = _run(hierarchy, near, replace(settings, target_accept=target_accept), thinning, rng)
             population = _population(hierarchy, fit, near, chains, settings.cores)
-            diverged = population.diagnostics.divergences > 0
-            disagree = population.diagnostics.r_hat > 1 + (R_HAT_LIMIT - 1) * max(1, _CHECKED_DRAWS / settings.draws)
-            # Chains that were thinned and still disagree are in different optima, and need far more than another try.
-            if not left or not (diverged or (disagree and thinning == 1)):
+            diverged, excess = population.diagnostics.divergences > 0, (population.diagnostics.r_hat - 1) / allowed
+            if not left or not (diverged or excess > 1):
                 break
-            near, careful, thinning = (
-                learn(near, chains.draws)[0],
-                careful + diverged,
-                _THINNING if disagree else thinning,
-            )
+            near, moved = _learn(optimiser, near, chains.draws)
+            before = thinning
+            if not moved and 1 < excess < _APART:  # R-hat's excess falls in proportion to the chains' length.
+                thinning = min(math.ceil(1.5 * excess * thinning), _MOST_THINNING)
+            if diverged:
+                target_accept = 1 - (1 - target_accept) / 4
+            elif not moved and thinning == before:
+                break
     return population
 
 
+def _learn(optimiser: Optimiser, near: Approximation, placed: np.ndarray) -> tuple[Approximation, bool]:
+    """The next approximation from what `_run` drew, and whether the chains had found a better optimum."""
+    first_member = 1 + len(near.centres)
+    if better := optimiser.from_better_optima(near, placed[:, -1, first_member:]):
+        return better, True
+    rows = placed.reshape(-1, *placed.shape[2:])
+    rows = rows[:: max(len(rows) // _LEARNT_DRAWS, 1)]
+    return optimiser.from_draws(rows[:, 0], rows[:, 1:first_member], rows[:, first_member:]), False
+
+
 def _run(
-    hierarchy: Hierarchy, near: Approximation, settings: "Settings", thinning: int, rng: np.random.Generator
+    hierarchy: Hierarchy, near: Approximation, settings: Settings, thinning: int, rng: np.random.Generator
 ) -> Chains:
-    """Draws of shape (chain, draw, row, free). A kept draw answers for the steps and divergences of those dropped."""
-    geometry, kept = Geometry(hierarchy, near), slice(thinning - 1, None, thinning)
+    """Draws of shape (chain, draw, row, free), with the rows of `Geometry.place`."""
+    geometry = Geometry(hierarchy, near)
     options: dict[str, Any] = vars(replace(settings, draws=settings.draws * thinning))
-    chains = run_nuts(population_density, geometry.data, geometry.size, rng=rng, **options)
-    statistics = {name: each[:, kept] for name, each in chains.statistics.items()}
-    for name, total in {"n_steps": np.sum, "diverging": np.any, "reached_max_treedepth": np.any}.items():
-        statistics[name] = total(chains.statistics[name].reshape(settings.chains, -1, thinning), axis=2)  # type: ignore[operator]
-    return Chains(np.stack([geometry.place(chain[kept]) for chain in chains.draws]), statistics)
+    chains = run_nuts(population_density, geometry.data, geometry.size, rng=rng, **options).thinned(thinning)
+    return replace(chains, draws=np.stack([geometry.place(chain) for chain in chains.draws]))
 
 
 def _population(hierarchy: Hierarchy, fit: Fit, near: Approximation, chains: Chains, cores: int | None) -> Population:
