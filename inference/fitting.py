@@ -28,6 +28,7 @@ from steersman.models.runs import Runs
 
 _SEARCHED = 24_000  # samples; on more, starts race on a part and only the best go on to the whole
 _PIECES = 24
+_DOUBT = 20.0  # nats on the part, within which an optimum may yet win on the whole
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -177,8 +178,10 @@ def fit_problem(
     else:
         point = start if isinstance(start, np.ndarray) else translated(start, layout)
         optima = [Climb(point, np.zeros(1))]
-    close = [each for each in optima[:4] if each.value >= optima[0].value - (RIVALRY + 1 if part is problem else 100)]
-    polished = [climber.finish(each, afresh=part is not problem) for each in close]
+    close = [
+        each for each in optima[:4] if each.value >= optima[0].value - (RIVALRY + 1 if part is problem else _DOUBT)
+    ]
+    polished = climber.finish(close, afresh=part is not problem, cores=cores)
     optima = distinct(polished + (optima[len(close) :] if part is problem else []))
     if not optima:
         raise ValueError(
@@ -188,14 +191,14 @@ def fit_problem(
 
     best = optima[0]
     point = labels.by_rule(best.point)
-    passed = problem.smooth(point, "evidence", "smoothed", "switches")
+    log_likelihood, first_samples, switches = problem.counts(point)
     scored = int(problem.scored.sum())
     rivals = [labels.by_rule(each.point) for each in optima[1:4] if each.value > best.value - RIVALRY]
     return Fit(
         layout,
         point[None],
         root=curvature.covariance_root(problem, point),
-        log_likelihood=float(passed.evidence.sum()),
+        log_likelihood=log_likelihood,
         converged=best.status == climbing.CONVERGED,
         trace=best.trace,
         optima=pd.DataFrame(
@@ -204,8 +207,8 @@ def fit_problem(
         rivals=np.reshape(rivals, (len(rivals), layout.free)),
         samples=scored,
         unscored=design.terms.shape[1] - scored,
-        starts=passed.smoothed[problem.restart].sum(axis=0),
-        switches=passed.switches.sum(axis=0),
+        starts=first_samples,
+        switches=switches,
         unidentified=unidentified(problem, design, point, part),
     )
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from steersman.inference.kernels import continuous, density, ordinal, paths, records, transposing
-from steersman.inference.kernels.lanes import ROW, WIDTH
+from steersman.inference.kernels.lanes import FOLD, ROW, WIDTH
 from steersman.inference.kernels.records import BLOCK, CATEGORICAL, INITIAL, MOVE, ORDINAL, PLAN, REQUEST, STUDENT, TILE
 from steersman.inference.layout import Block, Layout
 from steersman.inference.prior import Prior
+from steersman.inference.threads import in_parts
 from steersman.models.design import Design
 
 _CHUNK_BYTES = 24_000  # of work that should stay in the first-level cache
@@ -74,10 +75,14 @@ class Problem:
     def pack(self, terms: np.ndarray, rows: np.ndarray, restart: np.ndarray) -> None:
         """Write a design's terms into the buffer. Only a live filter, which owns its problem, does so twice."""
         outputs, matrix, tiles = self._packing
-        scratch, address = np.empty((len(outputs), WIDTH)), self.address
-        for first, count, steps, data_at, _ in tiles:
-            here = slice(first, first + count)
-            transposing.pack(terms, outputs, matrix, rows[here], restart[here], steps, address + data_at, scratch)
+
+        def pack_tiles(part: slice) -> None:
+            scratch, address = np.empty((len(outputs), WIDTH)), self.address
+            for first, count, steps, data_at, _ in tiles[part]:
+                here = slice(first, first + count)
+                transposing.pack(terms, outputs, matrix, rows[here], restart[here], steps, address + data_at, scratch)
+
+        in_parts(pack_tiles, len(tiles), tiles[0][1])
 
     @property
     def address(self) -> int:
@@ -88,11 +93,16 @@ class Problem:
         points = np.atleast_2d(np.ascontiguousarray(points, dtype=float))
         if points.shape[1] != self.layout.free:
             raise ValueError(f"a point of this model has {self.layout.free} numbers, not {points.shape[1]}")
-        request, values = np.zeros(1, REQUEST.dtype), np.empty(len(points))
-        request["task"], request["prior"] = task, prior
-        for name, array in arrays.items():
-            request[name] = array.ctypes.data
-        density.evaluate_each(self.address, request.ctypes.data, points, values)
+        values = np.empty(len(points))
+
+        def answer(part: slice) -> None:
+            request = np.zeros(1, REQUEST.dtype)
+            request["task"], request["prior"] = task, prior
+            for name, array in arrays.items():
+                request[name] = array.ctypes.data + part.start * array.strides[0]
+            density.evaluate_each(self.address, request.ctypes.data, points[part], values[part])
+
+        in_parts(answer, len(points), self.samples)
         return values
 
     def log_density(self, points: np.ndarray, *, prior: bool = True) -> np.ndarray:
@@ -130,6 +140,13 @@ class Problem:
         task = records.SMOOTH if {"smoothed", "switches"} & set(wanted) else records.FILTER
         self.ask(point, task, **{name: arrays[name] for name in wanted}, **({} if carry is None else {"carry": carry}))
         return Smoothed(**arrays)
+
+    def counts(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log-likelihood, and the expected numbers of first samples (mode) and of moves (from, to)."""
+        modes = self.layout.modes
+        sums = np.empty((modes + 1, modes, FOLD))
+        value = self.ask(point, records.SMOOTH, counts=sums).item()
+        return value, sums[0].sum(axis=-1), sums[1:].sum(axis=-1)
 
     def viterbi(self, point: np.ndarray) -> np.ndarray:
         """The most probable sequence of modes."""

@@ -53,12 +53,14 @@ class Climber:
         count, status = climbing.climb(self.problem.address, point, work, trace, em_steps, tolerance, self.stop)
         return Climb(point, np.concatenate([before.trace[:-1], trace[:count]]), status, before.found)
 
-    def finish(self, rough: Climb, *, afresh: bool) -> Climb:
-        """Converge fully. `afresh` forgets the trace, for a climb made on other data."""
-        with mapper(1, lambda: self.stop.fill(1)) as parallel:  # In a thread, so that Ctrl-C is heard meanwhile.
-            (climb,) = parallel(self.climb, [replace(rough, trace=np.zeros(1)) if afresh else rough])
+    def finish(self, rough: Sequence[Climb], *, afresh: bool, cores: int | None) -> list[Climb]:
+        """Converge fully. `afresh` forgets the traces, for climbs made on other data."""
+        with mapper(cores, lambda: self.stop.fill(1)) as parallel:
+            climbs = list(
+                parallel(self.climb, [replace(each, trace=np.zeros(1)) if afresh else each for each in rough])
+            )
         self.stop.fill(0)
-        return climb
+        return climbs
 
 
 def distinct(climbs: Sequence[Climb]) -> list[Climb]:
@@ -92,13 +94,11 @@ def in_rank(optima: list[Climb], climber: Climber, labels: Labels) -> list[Climb
 def collapsed(problem: Problem, point: np.ndarray) -> bool:
     """Whether a mode has shrunk onto so few samples that its law passes through them: a spike, not an optimum."""
     layout, natural = problem.layout, problem.layout.natural(point)
-    for block in layout.blocks:
-        if block.continuous and natural[block.extras[0]] < np.log(layout.encoding.pooled[block.response].noise / 30):
-            if layout.encoding.devices[block.response].floor > layout.encoding.pooled[block.response].unit * np.exp(
-                natural[block.extras[0]]
-            ):
-                continue
-            used = problem.smooth(point, "smoothed").smoothed[:, block.mode].sum()
+    for block in (block for block in layout.blocks if block.continuous):
+        pooled, noise = layout.encoding.pooled[block.response], np.exp(natural[block.extras[0]])
+        if layout.latent_floor(block) / pooled.unit < noise < pooled.noise / 30:
+            _, first_samples, switches = problem.counts(point)
+            used = first_samples[block.mode] + switches[:, block.mode].sum()
             if used < 2 * (layout.index[block.gains] >= 0).sum() + 1 < problem.samples / layout.modes:
                 return True
     return False

@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from steersman.models import checks
 
+_PART = 300_000  # samples, or a few milliseconds: well above the cost of handing work to a thread
 POLL = 0.1  # seconds between a waiting thread's looks at whether to stop
 
 
@@ -60,6 +61,16 @@ def mapper(cores: int | None, on_exit: Callable[[], Any] = lambda: None) -> Iter
     finally:
         on_exit()
         pool.shutdown(cancel_futures=True)
+
+
+def in_parts(function: Callable[[slice], Any], count: int, samples: int) -> None:
+    """Call a kernel on slices of `count` items, each costing about one pass over `samples`; on all cores if it pays."""
+    size = max(1, _PART // samples)
+    if count <= size:
+        function(slice(0, count))
+        return
+    with mapper(None) as parallel:
+        list(parallel(function, [slice(start, start + size) for start in range(0, count, size)]))
 
 
 def _result(future: Future) -> Any:

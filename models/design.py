@@ -1,6 +1,6 @@
 """A model's terms and responses as numbers, at the samples that can be scored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,7 +30,7 @@ class Design:
     @property
     def scored(self) -> np.ndarray:
         """Which samples hold anything to score."""
-        return np.logical_or.reduce([column == column for column in self.responses.T])
+        return ~np.isnan(self.responses).all(axis=1)
 
     def take(self, keep: np.ndarray) -> "Design":
         """Some of the samples, by ascending position. The chain restarts after each cut."""
@@ -68,28 +68,30 @@ class Designer:
         terms = self.program.evaluate(self.program.read(runs.frame), runs.stretches)
         responses = self.responses(runs.frame)
         _refuse_infinite(runs, self.model.observed, responses)
-        present = np.isfinite(terms)
+        gaps = [np.flatnonzero(~np.isfinite(values)) for values in terms]
         for columns in [*dict.fromkeys(self.contexts), *self.emissions]:
             for label, output in zip(columns.labels, columns.outputs, strict=True):
-                _refuse_infinite(runs, [label], [terms[output, ~present[output]]], np.flatnonzero(~present[output]))
+                if len(gaps[output]):
+                    _refuse_infinite(runs, [label], [terms[output, gaps[output]]], gaps[output])
+
+        def lacking(outputs: Iterable[int]) -> np.ndarray:
+            return np.unique(np.concatenate([gaps[output] for output in outputs]))
 
         usable = np.ones(len(runs.frame), dtype=bool)
         for emission, columns, condition in zip(self.model.emissions, self.emissions, self.conditions, strict=True):
-            complete = present[list(columns.outputs)].all(axis=0)
+            incomplete = lacking(columns.outputs)
             if condition is not None:
                 idle = ~(np.abs(terms[condition]) > 0)
-                complete |= idle
+                incomplete = incomplete[~idle[incomplete]]
                 for name in emission.responses:
                     index = self.model.responses.index(name)
                     responses[index] = np.where(idle, np.nan, responses[index])
-            usable &= complete
+            usable[incomplete] = False
 
         first = np.zeros_like(usable)
         first[runs.stretches[:-1]] = True
-        lacking = ~present[sorted({output for columns in self.contexts for output in columns.outputs})].all(axis=0)
-        for row in np.flatnonzero(
-            usable & lacking & ~first
-        ).tolist():  # Only a segment's first sample needs no context.
+        adrift = lacking({output for columns in self.contexts for output in columns.outputs})
+        for row in adrift[usable[adrift] & ~first[adrift]].tolist():  # Only a segment's first sample needs no context.
             usable[row] = not usable[row - 1]
         first[1:] |= ~usable[:-1]
         rows = np.flatnonzero(usable)
@@ -99,7 +101,7 @@ class Designer:
                 f"no sample has all of the model's terms: they look back {self.program.history} samples, "
                 f"and the longest unbroken stretch has {longest}; check also for empty columns"
             )
-        return Design(terms, rows, first[rows], np.stack([column[rows] for column in responses], axis=1))
+        return Design(terms, rows, first[usable], np.stack([column[usable] for column in responses], axis=1))
 
 
 def _refuse_infinite(

@@ -95,6 +95,7 @@ def evaluate(problem: int, request: Any) -> float:
     for space in (LINEAR, LOG):
         chain.space = BEST if request.task == VITERBI else space
         fill(job.sums, sums * FOLD, 0.0)
+        fill(request.counts, modes * (modes + 1) * FOLD if request.counts else 0, 0.0)
         if request.task != PRIOR_ONLY:
             value = walk(job, job.scalars + 8 * plan.scalars)
         if value == value:

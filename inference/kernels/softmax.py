@@ -129,7 +129,7 @@ def collect(block: Any, job: Any) -> None:
 
 @linked(types.float64(BLOCK.type, JOB.type))
 def finish(block: Any, job: Any) -> float:
-    """Turn the sums into the gradient, the information and Baum-Welch's update; return the virtual counts' log prior."""
+    """Turn the sums into the gradient, the information and Baum-Welch's update. Returns the counts' log prior."""
     request, count, outcomes, start = request_at(job.request), block.terms, block.outcomes, block.natural
     natural, gradient = doubles(job.natural + 8 * start), doubles(job.natural_gradient + 8 * start)
     virtual = doubles(job.plan + plan_at(job.plan).virtual_at + 8 * start)

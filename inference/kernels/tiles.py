@@ -98,6 +98,12 @@ def _report(job: Any, tile: Any) -> None:
             for k in range(modes):
                 value = rows(chain.forward)[(step + 1) * stride + k]
                 rows(chain.filtered)[(step - job.first) * modes + k] = value if chain.space == LINEAR else exp(value)
+    for step in range(job.first, job.last if request.counts else 0):
+        here, valid = (step - job.first) * modes, rows(job.data)[step * plan_at(job.plan).columns + VALID]
+        for k in range(modes):
+            accumulate(request.counts, k, rows(chain.starts)[here + k], valid)
+        for k in range(modes * modes):
+            accumulate(request.counts, modes + k, rows(chain.switches)[here * modes + k], valid)
     _write(job, tile, chain.evidence + job.first * stride * ROW, stride, 1, request.evidence)
     _write(job, tile, chain.predicted, modes, modes, request.predicted)
     _write(job, tile, chain.filtered, modes, modes, request.filtered)
