@@ -47,8 +47,7 @@ def controller(
     terms += [bend, *_earlier(bend, 0.1, 0.2)]
 
     # No context changes when every signal flips sign, so left and right are flown alike.
-    move, side = "lag(diff(control), 1)", "lag(centred(control), 1)"
-    earlier_move = "lag(diff(control, seconds=0.1), seconds=0.2)"
+    move, earlier_move, side = "lag(diff(control), 1)", "lag(diff(control), 2)", "lag(centred(control), 1)"
     # The root keeps an error larger than any in training from locking a simulated hand in the mode that holds still.
     context = ["1", f"abs({rate})", *(f"sqrt(abs({size}))" for size in (error, move, earlier_move))]
     context += [f"sign({a}) * {b}" for a, b in [(side, error), (side, rate), (move, rate), (move, side), (error, rate)]]
