@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax, softmax, stdtr
+from scipy.special import softmax, stdtr
 
 from steersman.inference.estimate import Estimate, checked_runs
 from steersman.inference.evidence import checked_candidates, row_evidence, run_labels
@@ -61,11 +61,7 @@ class Calibration:
 
     def probabilities(self, totals: np.ndarray, samples: np.ndarray) -> np.ndarray:
         """P(candidate | it is one of them), all equally likely beforehand, from evidence of shape (run, candidate)."""
-        with np.errstate(invalid="ignore"):
-            tempered = softmax(totals / (self.base + self.growth * samples[:, None]), axis=1)
-        # N runs without a mistake do not show that mistakes are rarer than about one in N.
-        doubt = 1 / (len(self.held_out) + 2)
-        return (1 - doubt) * tempered + doubt / len(self.fits)
+        return _tempered(totals, self.base + self.growth * samples, len(self.held_out))
 
     def typicality(self, totals: np.ndarray, pooled: np.ndarray, samples: np.ndarray) -> np.ndarray:
         """A p-value for each run being its best candidate's own.
@@ -178,8 +174,15 @@ def _folds(runs: Runs, labels: np.ndarray, folds: int, rng: np.random.Generator)
     return fold
 
 
+def _tempered(totals: np.ndarray, temperature: np.ndarray, held_out: int) -> np.ndarray:
+    # N runs without a mistake do not show that mistakes are rarer than about one in N.
+    doubt = 1 / (held_out + 2)
+    with np.errstate(invalid="ignore"):
+        return (1 - doubt) * softmax(totals / temperature[..., None], axis=-1) + doubt / totals.shape[-1]
+
+
 def _temperature(totals: np.ndarray, samples: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """The posterior means of `base` and `growth` under log-uniform priors, from (run, fraction, candidate) evidence.
+    """`base` and `growth` from (run, fraction, candidate) evidence: posterior means of their logs, under flat priors.
 
     The maximum would be the lowest temperature whenever no held-out run was misjudged.
     """
@@ -187,7 +190,7 @@ def _temperature(totals: np.ndarray, samples: np.ndarray, labels: np.ndarray) ->
     weights = len(labels) / np.bincount(labels)[labels] / totals.shape[-1]
     log_likelihood = np.empty((len(_BASES), len(_GROWTHS)))
     for row, column in np.ndindex(log_likelihood.shape):
-        tempered = log_softmax(totals / (_BASES[row] + _GROWTHS[column] * samples[..., None]), axis=-1)
-        log_likelihood[row, column] = weights @ tempered[np.arange(len(labels)), :, labels].mean(axis=1)
+        chances = _tempered(totals, _BASES[row] + _GROWTHS[column] * samples, len(labels))
+        log_likelihood[row, column] = weights @ np.log(chances[np.arange(len(labels)), :, labels]).mean(axis=1)
     posterior = softmax(log_likelihood)
-    return float(posterior.sum(axis=1) @ _BASES), float(posterior.sum(axis=0) @ _GROWTHS)
+    return float(np.prod(_BASES ** posterior.sum(axis=1))), float(np.prod(_GROWTHS ** posterior.sum(axis=0)))

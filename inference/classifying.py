@@ -65,7 +65,7 @@ def cross_scores(
     totals, samples = run_evidence(fits, runs, draws, cores)
     with np.errstate(invalid="ignore"):
         means = [totals[codes == code].sum(axis=0) / samples[codes == code].sum() for code in range(len(labels))]
-    return pd.DataFrame(means, pd.Index(list(labels), name=by), pd.Index(list(fits), name="candidate"))
+    return pd.DataFrame(means, _index(list(labels), by), _index(list(fits), "candidate"))
 
 
 def confusion(
@@ -88,11 +88,16 @@ def count_answers(labels: pd.Series, predicted: pd.Series, names: Sequence) -> p
     answers = list(dict.fromkeys([*names, *predicted.dropna()]))
     order = {str(name): position for position, name in enumerate(names)}
     truths = sorted(labels.dropna().drop_duplicates(), key=lambda label: order.get(str(label), len(order)))
-    rows, columns = pd.Index(truths, name=labels.name), pd.Index(answers, name="predicted")
-    row, column = rows.get_indexer(labels.tolist()), columns.get_indexer(predicted.tolist())
+    rows, columns = _index(truths, labels.name), _index(answers, "predicted")
+    row, column = rows.get_indexer(labels.tolist()), columns.get_indexer(_index(predicted.tolist(), None))
     counts, known = np.zeros((len(rows), len(columns)), dtype=int), (row >= 0) & (column >= 0)
     np.add.at(counts, (row[known], column[known]), 1)
     return pd.DataFrame(counts, rows, columns)
+
+
+def _index(labels: list, name: Any) -> pd.Index:
+    # A population's candidates may be (operator, condition) pairs, which must not become levels.
+    return pd.Index(labels, name=name, tupleize_cols=False)
 
 
 def _scorers(fits: Mapping[Any, Estimate], calibration: "Calibration | None") -> Mapping[Any, Estimate]:

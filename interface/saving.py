@@ -1,7 +1,9 @@
 """Fits and posteriors as netCDF files. They hold arrays and JSON only, so loading one runs no code."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -75,9 +77,14 @@ def save_labelled(result: Any, path: str | PathLike, label: Mapping[str, Any] | 
     if label:
         attributes["label"] = _json(label)
     tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **_KINDS[kind][0](result)})
-    with atomic_path(path, overwrite=overwrite) as temporary:
+    with atomic_path(path, overwrite=overwrite) as temporary, _without_cluster():
         # Made in memory, since HDF5 does not recover from a disk that fills up under it.
         temporary.write_bytes(tree.to_netcdf(engine="h5netcdf"))
+
+
+def _without_cluster() -> AbstractContextManager:
+    """While a Dask client is open, xarray would ask its cluster for a lock on our memory buffer, and fail."""
+    return sys.modules["dask"].config.set(scheduler="synchronous") if "distributed" in sys.modules else nullcontext()
 
 
 def load(path: str | PathLike) -> Any:

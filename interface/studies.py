@@ -41,6 +41,16 @@ class Study(dict):
         """Every fit's summary in one table, indexed by `name` and `parameter`."""
         return pd.concat({name: each.summary(probability) for name, each in self.items()}, names=["name", "parameter"])
 
+    def __repr__(self) -> str:
+        """A few lines for each result. A plain dict would print every one's table."""
+        lines = [
+            line
+            for name, each in self.items()
+            for line in (f"{name}: {each.headline}", *(f"  {note}" for note in each.notes))
+        ]
+        lines += [f"{name}: failed: {reason}" for name, reason in self.failures.items()]
+        return "\n".join([f"Study of {len(self)} result(s); summary() has their parameters.", *lines])
+
 
 def fit_each(
     model: Model,
@@ -111,6 +121,8 @@ def _each(
     groups = checked_runs(runs).split(by)
     if not groups:
         raise ValueError(f"column {by!r} is empty")
+    if unlabelled := int(runs.frame[by].isna().sum()):
+        warnings.warn(f"{unlabelled:,} sample(s) have no {by}, and are left out", stacklevel=3)
     jobs = {name: _job(function, model, part, name, options) for name, part in groups.items()}
     store = None if folder is None else _Folder(folder, jobs, overwrite)
     found = {} if store is None else store.finished()
