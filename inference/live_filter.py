@@ -19,6 +19,7 @@ from steersman.models.terms import machine
 from steersman.models.terms.program import codes_of
 
 _ONLY_ROW = np.zeros(1, dtype=np.int64)
+_PREDICTING = 40  # draws. Looking ahead with all of them would double the cost of a sample.
 
 
 @entry
@@ -54,7 +55,9 @@ class LiveFilter:
         ]
         self._observed, self._unseen = fit.model.observed, np.full(len(fit.model.observed), np.nan)
         self._problem = Problem(fit.layout, Design(self._terms, _ONLY_ROW, np.ones(1, dtype=bool), self._unseen[None]))
-        natural, self._laws = fit.layout.natural(self._points), {}
+        self._stride = math.ceil(len(self._points) / _PREDICTING)
+        self._few = self._points[:: self._stride].copy()
+        natural, self._laws = fit.layout.natural(self._few), {}
         for name in fit.model.responses:
             blocks = fit.layout.blocks_of(name)
             self._laws[name] = blocks[0], np.stack([unscaled_weights(fit.layout, each, natural) for each in blocks], 1)
@@ -108,7 +111,7 @@ class LiveFilter:
             else:
                 usable = usable and present[outputs].all()
         if usable:
-            evidence = self._filter(responses, self._carry, not self._running)
+            evidence = self._filter(self._points, responses, self._carry, not self._running)
             usable = np.isfinite(evidence).all()  # A wild value must not spoil all that follows it.
         self._running = bool(usable)
         if not usable or np.isnan(responses).all():
@@ -117,8 +120,8 @@ class LiveFilter:
 
     def predict(self, signals: list[float]) -> dict[str, Any]:
         """Each response at the next sample: its mean, or each category's probability."""
-        present, ahead = self._evaluate(signals), self._carry.copy()
-        self._filter(self._unseen, ahead, not self._running)
+        present, ahead = self._evaluate(signals), self._carry[:: self._stride].copy()
+        self._filter(self._few, self._unseen, ahead, not self._running)
         shares = np.exp(ahead) / len(ahead) * (1.0 if not self._running or present[self._contexts].all() else np.nan)
         known, predictions = np.where(present, self._terms[:, 0], np.nan), dict[str, Any]()
         for name, (block, weights) in self._laws.items():
@@ -147,12 +150,12 @@ class LiveFilter:
         machine.run(self._code, self._numbers, window, self._ages, window.shape[1] - 1, 1, self._registers, self._terms)
         return np.isfinite(self._terms[:, 0])
 
-    def _filter(self, responses: np.ndarray, carry: np.ndarray, restart: bool) -> np.ndarray:
+    def _filter(self, points: np.ndarray, responses: np.ndarray, carry: np.ndarray, restart: bool) -> np.ndarray:
         evidence = np.empty(len(carry))
         if restart:
             carry[:] = -math.log(carry.shape[1])
         self._problem.pack(self._terms, _ONLY_ROW, np.array([restart]))
-        _filter_each(self._problem.address, self._points, responses, carry, evidence)
+        _filter_each(self._problem.address, points, responses, carry, evidence)
         return evidence
 
     def _look_up(self, name: str, value: Any, as_response: bool) -> float:

@@ -44,7 +44,7 @@ def paired(fits: dict[Any, Any], runs: "Runs", by: str) -> list[tuple[Any, "Runs
     from steersman.models.runs import brief_list
 
     if len(fits) == 1:
-        return [(*fits.values(), runs)]
+        return [(next(iter(fits.values())), runs)]
     named, groups = {str(name): fit for name, fit in fits.items()}, runs.split(by)
     if missing := [name for name in groups if str(name) not in named]:
         raise ValueError(
