@@ -126,7 +126,7 @@ def _each(
     jobs = {name: _job(function, model, part, name, options) for name, part in groups.items()}
     store = None if folder is None else _Folder(folder, jobs, overwrite)
     found = {} if store is None else store.finished()
-    resumed, errors = list(found), {}
+    resumed, errors = list(found), dict[Any, Exception]()
 
     def keep(name: Any, result: Estimate) -> None:
         found[name] = result
