@@ -10,6 +10,7 @@ import pandas as pd
 
 from steersman.inference import ranking
 from steersman.inference.contest import Contest, Results, Task
+from steersman.inference.display import as_html
 from steersman.inference.folds import run_of_rows
 from steersman.inference.held_out import FoldScore
 from steersman.models.model import Model
@@ -17,6 +18,7 @@ from steersman.models.runs import KEYS, brief_list
 
 _COLUMNS = ["rank", "elpd_diff", "dse", "p_worse", "diag_diff", "diag_elpd", "p", "elpd", "se", "weight"]
 _MORE_COLUMNS = ["samples", "parameters", "aic", "bic"]
+_SHOWN = ["elpd_diff", "dse", "p_worse", "weight", "elpd", "parameters"]
 _LEFT_OUT = {"runs": "whole runs", "operators": "whole operators", "future": "the future of a run"}
 
 
@@ -76,8 +78,11 @@ class Comparison:
         }
 
     def __repr__(self) -> str:
-        shown = self.table[["elpd_diff", "dse", "p_worse", "weight", "elpd", "parameters"]]
-        return "\n".join([self.headline, shown.to_string(float_format="{:.2f}".format, na_rep=""), *self.notes])
+        shown = self.table[_SHOWN].to_string(float_format="{:.2f}".format, na_rep="")
+        return "\n".join([self.headline, shown, *self.notes])
+
+    def _repr_html_(self) -> str:
+        return as_html([self.headline, *self.notes], self.table[_SHOWN], ".2f")
 
 
 def cross_validated(contest: Contest, models: Mapping[str, Model]) -> Comparison:

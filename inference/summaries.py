@@ -1,6 +1,5 @@
 """Fits and posteriors as tables and plain sentences."""
 
-from html import escape
 from itertools import combinations
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from steersman.inference.display import as_html, by_mode
 from steersman.inference.estimate import Estimate
 from steersman.inference.labels import is_ranked
 from steersman.inference.laws import linear_laws
@@ -17,23 +17,21 @@ if TYPE_CHECKING:
     from steersman.inference.fitting import Fit
 
 _NORMAL_DRAWS = 2000
+_MORE = "± is one standard deviation, and ranges hold 90%. summary() has every parameter."
 
 
 class Summarised:
     """Shows a result in a terminal or a notebook, from its `headline`, `notes` and `summary()`."""
 
     def _brief(self: Any) -> pd.DataFrame:
-        table = self.summary()
-        hidden = ("transition_weights", "pole_angle") if len(table) > 30 else ()
-        return table[~table.index.str.startswith(hidden)].drop(columns=[] if table["note"].any() else "note")
+        return by_mode(self, self.summary())
 
     def __repr__(self: Any) -> str:
         table = self._brief().to_string(float_format=lambda value: f"{value:.4g}", na_rep="")
-        return "\n".join([self.headline, *self.notes, "", table])
+        return "\n".join([self.headline, *self.notes, "", table, "", _MORE])
 
     def _repr_html_(self: Any) -> str:
-        table = self._brief().to_html(float_format=lambda value: f"{value:.4g}", na_rep="")
-        return "".join(f"<p>{escape(line)}</p>" for line in [self.headline, *self.notes]) + table
+        return as_html([self.headline, *self.notes], self._brief()) + f"<p>{_MORE}</p>"
 
 
 def interval_table(
