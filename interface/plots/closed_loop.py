@@ -12,7 +12,7 @@ from steersman.models import checks
 from steersman.plots.frequency import decibels, phase_ticks, whole_turns
 from steersman.plots.intervals import draw_band
 from steersman.plots.panels import Drawn, Panels, Target, frequency_axis, title
-from steersman.plots.style import GREY, INK, SIMULATED, Units, band_key, line_key, literal, unit_of
+from steersman.plots.style import GREY, INK, SIMULATED, Units, band_key, chosen, line_key, literal, tick_labels, unit_of
 
 # Each has its words, and a unit in which `{error}` and `{control}` stand for the user's own.
 _MEASURES = {
@@ -28,9 +28,9 @@ _MEASURES = {
 _CURVES = {
     "gain": ("Describing function", "gain", "dB"),
     "phase": ("Describing function", "phase", "degrees"),
-    "remnant": ("Remnant", "density", "{control}²/Hz"),
-    "error_spectrum": ("Error spectrum", "density", "{error}²/Hz"),
-    "control_spectrum": ("Control spectrum", "density", "{control}²/Hz"),
+    "remnant": ("Remnant", "density", "dB re {control}²/Hz"),
+    "error_spectrum": ("Error spectrum", "density", "dB re {error}²/Hz"),
+    "control_spectrum": ("Control spectrum", "density", "dB re {control}²/Hz"),
     "step_output": ("Step response", "output per unit step", ""),
     "step_control": ("Step response", "control per unit step", ""),
 }
@@ -45,7 +45,7 @@ def plot_closed_loop(check: ClosedLoopCheck, *, units: Units = None, ax: Target 
     names = axes_of(_checked(check).simulated)
     tables = [check.table.loc[name] if name else check.table for name in names]
     measures = list(dict.fromkeys(name for table in tables for name in table.dropna(subset="person").index))
-    panels = Panels(ax, len(measures), 2, size=(3.5, 0.6 + 0.25 * len(names)), margin=(0.3, 0.5))
+    panels = Panels(ax, len(measures), 2, size=(3.5, 0.72 + 0.25 * len(names)), margin=(0.3, 0.5))
     for axes, measure in zip(panels.axes, measures, strict=True):
         for height, table in enumerate(tables):
             row = table.reindex([measure]).iloc[0]
@@ -59,7 +59,7 @@ def plot_closed_loop(check: ClosedLoopCheck, *, units: Units = None, ax: Target 
             axes.plot(row["person"], height, "o", color=INK, markerfacecolor="white" if outside else INK, mew=1.5)
         words, unit = _MEASURES.get(measure, (measure, ""))
         axes.set(xlabel=_label(words, unit, units, names[0]), ylim=(len(names) - 0.4, -0.6), xmargin=0.1)
-        axes.set_yticks(range(len(names)), [literal(name, 12, 1) for name in names])
+        axes.set_yticks(range(len(names)), tick_labels(names, 12))
         axes.tick_params(axis="y", length=0)
         axes.locator_params(axis="x", nbins=5)
         axes.spines["left"].set_visible(False)
@@ -93,12 +93,10 @@ def plot_closed_loop_curves(
     found = {(kind, name): check.curves.get(f"{kind}_{name}" if name else kind) for name in names for kind in _CURVES}
     cells = {cell: curve for cell, curve in found.items() if curve is not None}
     if curves is not None:
-        kinds = list(dict.fromkeys(kind for kind, _ in cells))
-        wanted = checks.labels([curves] if isinstance(curves, str) else curves, "curves")
-        wanted = tuple(kinds[checks.position(kind, kinds, "the curve")] for kind in wanted)
+        wanted = chosen(curves, (kind for kind, _ in cells), "curve")
         cells = {cell: curve for cell, curve in cells.items() if cell[0] in wanted}
     columns = math.ceil(len(cells) / math.ceil(len(cells) / 4))
-    panels = Panels(ax, len(cells), columns, size=(2.9, 2.4), margin=(0.3, 0.5))
+    panels = Panels(ax, len(cells), columns, size=(3.0, 2.6), margin=(0.3, 0.5))
     for axes, ((kind, name), curve) in zip(panels.axes, cells.items(), strict=True):
         (dim,) = curve["person"].dims
         values = curve[["person", "simulated", "lower", "upper"]].to_dataarray().to_numpy()
@@ -124,11 +122,12 @@ def _draw_curve(axes: Axes, kind: str, x: np.ndarray, values: np.ndarray) -> Non
         values = decibels(values)
     elif kind == "phase":
         values = values + whole_turns(values[0])
-        phase_ticks(axes)
-    elif not over_time and (values[0] > 0).any():
-        axes.set_yscale("log")
+    elif not over_time:
+        values = decibels(values) / 2  # A density is a power, not an amplitude.
     draw_band(axes, x, values[1:], SIMULATED, linewidth=1.2)
     axes.plot(x, values[0], color=INK, linewidth=1.2, marker="o" if len(x) < 30 else "", markersize=3)
+    if kind == "phase":
+        phase_ticks(axes)
     if not over_time:
         frequency_axis(axes)
 

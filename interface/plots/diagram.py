@@ -10,6 +10,7 @@ from steersman.inference.fitting import Fit
 from steersman.inference.summaries import behaviour
 from steersman.models import checks
 from steersman.models.runs import Runs
+from steersman.plots.intervals import caveat
 from steersman.plots.panels import Drawn, Panels, Target
 from steersman.plots.style import INK, MODE_COLOURS, mode_label
 
@@ -18,7 +19,7 @@ _DRAWS = 50
 
 
 def plot_modes(fit: Estimate, runs: Runs | None = None, *, least: float = 0.01, ax: Target = None) -> Drawn:
-    """Each mode with its share of the time and mean stay, and an arrow for the share of its samples that each move ends.
+    """Each mode with its share of the time and its mean stay, and an arrow for the probability of each switch.
 
     These are averages over the contexts that occurred; `plot_transitions` shows how they depend on the context.
 
@@ -33,25 +34,27 @@ def plot_modes(fit: Estimate, runs: Runs | None = None, *, least: float = 0.01, 
 
     count = len(names)
     angles = np.pi / 2 + np.pi / count * (1 - count % 2) - 2 * np.pi * np.arange(count) / count
-    places = np.column_stack([np.cos(angles), np.sin(angles)]) * (count > 1) * max(1.0, 0.2 * count + 0.15)
+    places = np.column_stack([np.cos(angles), np.sin(angles)]) * (count > 1) * max(1.0, 0.32 * count - 0.1)
     radius, reach = 0.42, np.array([places.min(axis=0) - 0.5, places.max(axis=0) + 0.5])
     width, height = 1.45 * np.ptp(reach, axis=0)
     panels = Panels(ax, size=(max(width, 4.3), height), margin=(0.2, 0.5))
     axes = panels.axes[0]
-    circles = []
-    for mode, (name, place) in enumerate(zip(names, places, strict=True)):
+    circles, unit = [], "trials" if fit.dt is None else "s"
+    for mode, (name, (x, y)) in enumerate(zip(names, places, strict=True)):
         colour = MODE_COLOURS[mode]
-        circles.append(axes.add_patch(Circle(place, radius, facecolor=(colour, 0.18), edgecolor=colour, linewidth=2)))
-        stay = f"{habits['dwell_time'][mode]:.3g} {'trials' if fit.dt is None else 's'}"
-        facts = f"{habits['time_in_mode'][mode]:.0%} of the time" + f"\nstays {stay}" * (count > 1)
-        axes.text(*place + [0, 0.04], mode_label(name, 12), ha="center", va="bottom", fontsize="small", weight="bold")
-        axes.text(*place, facts, ha="center", va="top", fontsize="x-small")
+        circles.append(axes.add_patch(Circle((x, y), radius, facecolor=(colour, 0.18), edgecolor=colour, linewidth=2)))
+        stay = np.format_float_positional(habits["dwell_time"][mode], 2, fractional=False, trim="-")
+        facts = f"{habits['time_in_mode'][mode]:.0%} of the time" + f"\nstays {stay} {unit}" * (count > 1)
+        label = mode_label(name, 12, 3)
+        seam = y - 0.06 * label.count("\n")  # between the name and the facts, so that together they stay centred
+        axes.text(x, seam + 0.04, label, ha="center", va="bottom", fontsize="small", weight="bold")
+        axes.text(x, seam, facts, ha="center", va="top", fontsize="x-small")
     for origin, destination in np.argwhere((chances >= least) & (chances > 0) & ~np.eye(count, dtype=bool)):
         _arrow(axes, circles[origin], circles[destination], chances[origin, destination], MODE_COLOURS[origin])
     axes.set(xlim=reach[:, 0], ylim=reach[:, 1], aspect="equal")
     axes.set_axis_off()
     step = "trial" if fit.dt is None else f"{fit.dt:.3g} s"
-    return panels.finish(heading=f"Mean probability of each switch, per {step}" * (count > 1))
+    return panels.finish(heading=caveat(fit) or f"Mean probability of each switch, per {step}" * (count > 1))
 
 
 def _counts(fit: Estimate, runs: Runs | None) -> tuple[np.ndarray, np.ndarray]:

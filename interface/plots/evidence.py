@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from steersman.models.runs import KEYS, Runs
-from steersman.plots.panels import Drawn, Panels, Target
+from steersman.plots.panels import Drawn, Panels, Target, nats_axis
 from steersman.plots.signals import Timeline, one_run, run_heading
 from steersman.plots.style import INK, PALE, line_key, literal
 
@@ -29,20 +29,13 @@ def plot_evidence(evidence: pd.DataFrame, *, operator: object = None, run: objec
     styles = [(INK, "-"), *_RIVALS, *[(PALE, "-")] * len(order)]
 
     panels = Panels(ax, 1 + calibrated, size=(6.0, 2.1 if calibrated else 2.8), sharex=True)
-    labels = ["evidence so far,\nfrom the winner's (nats)", "probability"]
+    labels = ["evidence so far,\nfrom the winner's (nats)", "calibrated probability"]
     for axes, values, label in zip(panels.axes, [totals - totals[order[0]], *chances], labels, strict=False):
         for rank, (candidate, (colour, dashes)) in enumerate(zip(order, styles, strict=False)):
-            line = {
-                "color": colour,
-                "linestyle": dashes,
-                "linewidth": 1.2 if rank else 1.8,
-                "zorder": 2 + 1 / (1 + rank),
-            }
-            axes.plot(timeline.x, timeline.broken(values[candidate]), **line)
+            line, width = timeline.broken(values[candidate]), 1.2 if rank else 1.8
+            axes.plot(timeline.x, line, dashes, color=colour, linewidth=width, zorder=2 + 1 / (1 + rank))
         axes.set_ylabel(label)
-    # The first few nats decide the matter, and a long run gathers hundreds.
-    panels.axes[0].set_yscale("symlog", linthresh=10)
-    panels.axes[0].yaxis.set_major_formatter(lambda value, _: f"{value:,.0f}".replace("-", "−"))
+    nats_axis(panels.axes[0], 10)
     timeline.label(panels.axes)
     named = zip(order[: 1 + len(_RIVALS)], styles, strict=False)
     keys = [line_key(literal(numbers.columns[each], 24), colour, linestyle=dashes) for each, (colour, dashes) in named]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MultipleLocator
 from numpy.typing import ArrayLike
 
 from steersman.inference.crossover import open_loop
@@ -32,7 +32,8 @@ def plot_frequency_response(
 
     Each response has a column of two panels. The arguments are those of `frequency_response`.
     """
-    responses = [response] if response else list(checked_estimate(fit).encoding.devices) or [None]
+    # With no continuous response, `frequency_response` says why it cannot be drawn.
+    responses = [response] if response or not checked_estimate(fit).encoding.devices else [*fit.encoding.devices]
     results = [
         frequency_response(fit, frequencies, source=source, response=each, probability=probability)
         for each in responses
@@ -102,8 +103,10 @@ def whole_turns(degrees: np.ndarray) -> float:
 
 
 def phase_ticks(axes: Axes) -> None:
-    """At multiples of 45° or 90°, where the range allows."""
-    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 1.8, 3.6, 4.5, 9, 10]))
+    """At round parts of a turn, after drawing."""
+    span = np.ptp(axes.get_ylim())
+    step = next((step for step in (5, 15, 30, 45, 90, 180) if span <= 6 * step), 360 * np.ceil(span / (6 * 360)))
+    axes.yaxis.set_major_locator(MultipleLocator(step))
 
 
 def _label(column: Sequence[Axes]) -> None:

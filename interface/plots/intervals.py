@@ -1,7 +1,5 @@
 """An estimate's uncertainty as bands and bars, whether it is a fit, a posterior or written down."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -11,23 +9,33 @@ from numpy.typing import ArrayLike
 from steersman.inference.estimate import Estimate
 from steersman.inference.fitting import Fit
 from steersman.inference.parameters import labels_of
-from steersman.inference.summaries import Summarised, interval_table
+from steersman.inference.population.result import Population
+from steersman.inference.summaries import interval_table
 from steersman.models import checks
 from steersman.plots.style import BAND, MODE_COLOURS, MODE_MARKERS
 
 BOUNDS = ["estimate", "lower", "upper"]
 
 
-def band_of(fit: Estimate, function: Callable[[np.ndarray], np.ndarray], probability: float, draws: int) -> np.ndarray:
-    """The estimate, lower and upper bound, along the first axis, of a function from (draw, free) to (draw, ...)."""
+def plausible_points(fit: Estimate, draws: int) -> np.ndarray:
+    """A posterior's draws, or a fit's optimum and then draws from its normal approximation."""
     draws = checks.whole(draws, "draws")
     if isinstance(fit, Fit):
-        values = function(np.vstack([fit.points, fit.normal_draws(draws, np.random.default_rng(0))]))
-        estimate, values = values[0], values[1:]
-    else:
-        values = function(fit.draws(draws))
-        estimate = values.mean(axis=0)
-    return np.array([estimate, *np.quantile(values, tails(probability), axis=0)])
+        return np.vstack([fit.points, fit.normal_draws(draws, np.random.default_rng(0))])
+    return fit.draws(draws)
+
+
+def band_of(fit: Estimate, values: np.ndarray, probability: float) -> np.ndarray:
+    """The estimate, lower and upper bound, along the first axis, from values at the `plausible_points`."""
+    estimate, drawn = (values[0], values[1:]) if isinstance(fit, Fit) else (values.mean(axis=0), values)
+    return np.array([estimate, *np.quantile(drawn, tails(probability), axis=0)])
+
+
+def caveat(fit: Estimate) -> str:
+    """A heading for a figure of modes that the training data could not pin down, or nothing."""
+    loose = getattr(getattr(fit, "fit", fit), "unidentified", ())
+    hidden = any(label.startswith(("initial", "observation")) for label in loose)
+    return "These data do not identify the modes" * hidden
 
 
 def tails(probability: float) -> list[float]:
@@ -38,7 +46,9 @@ def tails(probability: float) -> list[float]:
 
 def summary_of(fit: Estimate, probability: float) -> pd.DataFrame:
     """The fit's own summary, so that a figure and its table agree, also on what is not identified."""
-    if isinstance(fit, Summarised):
+    if isinstance(fit, Population):
+        fit = fit.new_operator()
+    if hasattr(fit, "summary"):
         return fit.summary(probability)
     return interval_table(fit.parameters.labels, fit.parameters.flat(fit.points), probability)
 

@@ -8,10 +8,10 @@ import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, FigureBase
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-Target = Axes | FigureBase | Sequence[Axes] | np.ndarray | None
+Target = Axes | Figure | SubFigure | Sequence[Axes] | np.ndarray | None
 Drawn = Any  # one Axes, or an array of them: as loose as `pyplot.subplots`, so that callers need no casts
 
 
@@ -41,12 +41,12 @@ class Panels:
             from matplotlib import pyplot
 
             ax = pyplot.figure()
-        self.figure = ax if isinstance(ax, FigureBase) else None
+        self.figure = ax if isinstance(ax, Figure | SubFigure) else None
         if isinstance(ax, Figure) and not ax.axes:
-            ax.set_layout_engine("constrained")
+            ax.set_layout_engine("constrained", w_pad=0.07, h_pad=0.06)
             if np.allclose(ax.get_size_inches(), matplotlib.rcParams["figure.figsize"]):
                 ax.set_size_inches(columns * size[0] + margin[0], rows * size[1] + margin[1])
-        if isinstance(ax, FigureBase):
+        if isinstance(ax, Figure | SubFigure):
             made = ax.subplots(rows, columns, squeeze=False, **sharing).ravel()
             for spare in made[count:]:
                 spare.remove()
@@ -60,6 +60,8 @@ class Panels:
         for each in self.axes:
             each.spines[["top", "right"]].set_visible(False)
             each.tick_params(labelsize="small")
+            for axis in (each.xaxis, each.yaxis):
+                axis.get_offset_text().set_fontsize("small")
 
     @property
     def grid(self) -> np.ndarray:
@@ -74,10 +76,7 @@ class Panels:
                 self.axes[0].legend(**style)
         else:
             if keys:
-                longest = max(len(line) for key in keys for line in str(key.get_label()).split("\n"))
-                fitting = max(int(self.figure.bbox.width / self.figure.dpi / (0.62 + 0.062 * longest)), 1)
-                columns = math.ceil(len(keys) / math.ceil(len(keys) / fitting))
-                self.figure.legend(loc="outside lower center", ncols=columns, **style)
+                self.figure.legend(loc="outside lower center", ncols=_legend_columns(self.figure, keys), **style)
             if heading:
                 self.figure.suptitle(heading, fontsize="medium")
             self.figure.align_ylabels(self.axes)
@@ -86,8 +85,23 @@ class Panels:
         return self.grid.squeeze() if len(self.axes) % self.columns == 0 else np.array(self.axes, dtype=object)
 
 
+def _legend_columns(figure: Figure | SubFigure, keys: Sequence[Artist]) -> int:
+    """As few rows as fit the figure, judged by the labels' lengths."""
+    inches = np.array([0.68 + 0.062 * max(map(len, str(key.get_label()).split("\n"))) for key in keys])
+    for columns in dict.fromkeys(math.ceil(len(keys) / rows) for rows in range(1, len(keys))):
+        if sum(column.max() for column in np.array_split(inches, columns)) < figure.bbox.width / figure.dpi:
+            return columns
+    return 1
+
+
 def title(axes: Axes, text: str) -> None:
     axes.set_title(text, fontsize="medium")
+
+
+def nats_axis(axes: Axes, linear: float) -> None:
+    """A vertical axis that is linear near zero, where the differences matter, and logarithmic beyond."""
+    axes.set_yscale("symlog", linthresh=linear)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}".replace("-", "−")))
 
 
 def frequency_axis(axes: Axes) -> None:

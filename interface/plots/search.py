@@ -6,8 +6,8 @@ from matplotlib.ticker import MaxNLocator
 from steersman.inference.estimate import Estimate
 from steersman.inference.fitting import Fit
 from steersman.inference.search import RIVALRY
-from steersman.plots.panels import Drawn, Panels, Target, title
-from steersman.plots.style import GREY, INK, PALE
+from steersman.plots.panels import Drawn, Panels, Target, nats_axis, title
+from steersman.plots.style import BAND, GREY, INK, band_key
 
 
 def plot_search(fit: Estimate, *, ax: Target = None) -> Drawn:
@@ -18,22 +18,22 @@ def plot_search(fit: Estimate, *, ax: Target = None) -> Drawn:
     optimum = getattr(fit, "fit", fit)
     if not isinstance(optimum, Fit):
         raise ValueError(f"expected one fit or posterior, not {type(fit).__name__}")
-    panels = Panels(ax, 2, 2, size=(3.5, 2.4), margin=(0.5, 0.6))
+    panels = Panels(ax, 2, 2, size=(3.5, 2.4), margin=(0.5, 0.9))
     climb, optima = panels.axes
     objective = "log-likelihood" if optimum.model.prior is None else "log posterior"
     climb.plot(optimum.trace - optimum.log_posterior, ".-", color=INK, markersize=3, linewidth=1.2)
-    climb.set_yscale("symlog", linthresh=1)
-    climb.yaxis.set_major_formatter(lambda value, _: f"{value:,.0f}".replace("-", "−"))
+    nats_axis(climb, 1)
     climb.set(xlabel="step", ylabel=f"{objective}\nfrom the best (nats)", ylim=(min(climb.get_ylim()[0], -1), 0.3))
     title(climb, "The best start" + ", not converged" * (not optimum.converged))
 
     behind, found = optimum.optima["log_posterior"].to_numpy() - optimum.log_posterior, optimum.optima["found"]
     colours = np.where(np.arange(len(behind)) == 0, INK, GREY).tolist()
-    optima.axvspan(-RIVALRY, 0, color=PALE, alpha=0.5, linewidth=0)
+    optima.axvspan(-RIVALRY, 0, color=GREY, alpha=BAND, linewidth=0)
     optima.vlines(behind, 0, found, colors=colours)
     optima.scatter(behind, found, s=20, c=colours, zorder=3)
     optima.set(xlabel=f"{objective} from the best (nats)", ylabel="starts", ylim=(0, 1.1 * found.max()))
+    optima.set_xlim(left=min(optima.get_xlim()[0], -4 * RIVALRY), right=0.04 * max(-behind.min(), 4 * RIVALRY))
     title(optima, "The only optimum found" if len(behind) == 1 else f"{len(behind)} optima")
     for axis in (climb.xaxis, optima.yaxis):
         axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    return panels.finish()
+    return panels.finish([band_key(f"within {RIVALRY:g} nats, where an optimum is a rival")])

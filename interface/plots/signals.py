@@ -11,10 +11,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from steersman.inference.estimate import Estimate, checked_runs
-from steersman.models import checks
 from steersman.models.runs import KEYS, Runs
 from steersman.models.terms.program import codes_of, numbers_of
-from steersman.plots.style import GREY, INK, Units, line_key, literal, with_unit
+from steersman.plots.style import GREY, INK, Units, chosen, line_key, literal, tick_labels, with_unit
 
 Span = tuple[float, float] | None
 _MOST_SIGNALS = 6
@@ -30,7 +29,7 @@ def one_run(runs: Runs, operator: object, run: object) -> Runs:
 
 def run_heading(frame: pd.DataFrame) -> str:
     operator, run = frame[KEYS].iloc[0]
-    return f"Operator {literal(operator, 40, 1)}, run {literal(run, 24, 1)}"
+    return f"Operator {literal(operator, 56, 1)}, run {literal(run, 24, 1)}"
 
 
 def model_columns(fit: Estimate) -> list[str]:
@@ -43,8 +42,7 @@ def shown_signals(runs: Runs, signals: Sequence[str] | str | None, fit: Estimate
     """A column for each panel: those asked for, or each axis's output and control, or else the model's columns."""
     columns = [name for name in runs.frame if name not in (*KEYS, "time")]
     if signals is not None:
-        names = checks.labels([signals] if isinstance(signals, str) else signals, "signals")
-        return [columns[checks.position(name, columns, "the signal")] for name in names]
+        return chosen(signals, columns, "signal")
     loop = []
     for control in (name for name in columns if name.partition("_")[0] == "control" and runs.dt is not None):
         axis = control.removeprefix("control")
@@ -106,7 +104,7 @@ class Timeline:
                 axes.set_yticks(levels)
         else:
             numbers = codes_of(values, levels)
-            axes.set_yticks(range(len(levels)), [literal(level, 18, 1) for level in levels])
+            axes.set_yticks(range(len(levels)), tick_labels(levels, 18))
         if self.run.dt is None:
             axes.plot(self.x, self.broken(numbers), "o", color=colour, markersize=4)
             axes.grid(axis="y", alpha=0.25, linewidth=0.6)

@@ -41,13 +41,14 @@ def plot_simulation(
     `plot_recording`.
     """
     person, levels = checked_estimate(fit).encoding.conform(one_run(runs, operator, run)), tails(probability)
+    fit = fit.parts(person)[1][0][0]  # In a population, this person's own parameters.
     simulated = simulate(fit, plant, like=person, replicates=replicates, hold=hold, seed=seed)
     first = one_run(simulated, None, None)
     left, right = Timeline(person, span), Timeline(first, span)
     columns = shown_signals(person, signals, fit)
     banded = fit.dt is not None and replicates > 1
 
-    panels = Panels(ax, 2 * len(columns), 2, size=(4.6, 1.1 if fit.dt is None else 1.6), sharex=True, sharey="row")
+    panels = Panels(ax, 2 * len(columns), 2, size=(4.6, 1.15 if fit.dt is None else 1.6), sharex=True, sharey="row")
     for (own, model), column in zip(panels.grid, columns, strict=True):
         both = pd.concat([person.frame[column], first.frame[column]])
         left.draw(own, column, units, INK, both)

@@ -1,11 +1,15 @@
-"""The colours and wording that every figure shares."""
+"""The colours, wording and options that every figure shares."""
 
+import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from os.path import commonprefix
 from typing import Any
 
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+
+from steersman.models import checks
 
 # Okabe and Ito's colours, then Paul Tol's. No set of twelve suits every eye, so points also differ in shape.
 MODE_COLOURS = (
@@ -28,6 +32,16 @@ def literal(text: object, width: int = 40, lines: int = 2) -> str:
     return "\n".join(textwrap.wrap(plain, width, break_on_hyphens=False)).replace("$", r"\$")
 
 
+def tick_labels(names: Iterable, width: int = 24) -> list[str]:
+    """One line for each name. Long ones lose the words that all of them begin or end with."""
+    texts = [str(name) for name in names]
+    if len(set(texts)) > 1 and max(map(len, texts)) > width:
+        start = len(re.sub(r"[^\W_]+$", "", commonprefix(texts)))
+        end = len(re.sub(r"[^\W_]+$", "", commonprefix([text[start:][::-1] for text in texts])))
+        texts = ["…" * bool(start) + text[start : len(text) - end] + "…" * bool(end) for text in texts]
+    return [literal(text, width, 1) for text in texts]
+
+
 def unit_of(column: str, units: Units) -> str:
     """A column's unit, or nothing. `control` stands for `control_x`; reference, output and error share one unit."""
     if not isinstance(units, Mapping | None):
@@ -44,8 +58,17 @@ def with_unit(column: str, units: Units, width: int = 18) -> str:
     return literal(f"{column} ({unit})" if unit else column, width, 3)
 
 
-def mode_label(name: object, width: int = 24) -> str:
-    return literal(name if isinstance(name, str) else f"mode {name}", width)
+def chosen(wanted: Sequence[str] | str, known: Iterable[str], what: str) -> list[str]:
+    """An option that is one name or several, checked against those that can be drawn."""
+    names, wanted = (
+        list(dict.fromkeys(known)),
+        checks.labels([wanted] if isinstance(wanted, str) else wanted, f"{what}s"),
+    )
+    return [names[checks.position(name, names, f"the {what}")] for name in wanted]
+
+
+def mode_label(name: object, width: int = 30, lines: int = 2) -> str:
+    return literal(name if isinstance(name, str) else f"mode {name}", width, lines)
 
 
 def line_key(label: str, colour: str, **style: Any) -> Line2D:
@@ -53,9 +76,9 @@ def line_key(label: str, colour: str, **style: Any) -> Line2D:
     return Line2D([], [], color=colour, label=label, **style)
 
 
-def band_key(label: str, colour: str = GREY) -> Patch:
+def band_key(label: str, colour: str = GREY, opacity: float = BAND) -> Patch:
     """A legend's entry for an interval."""
-    return Patch(facecolor=colour, alpha=BAND, label=label)
+    return Patch(facecolor=colour, alpha=opacity, label=label)
 
 
 def mode_keys(names: Sequence, *, points: bool = False) -> list[Line2D]:

@@ -1,20 +1,30 @@
 """What moves a person between modes: the paper's Figure 3."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 from scipy.special import softmax
 
 from steersman.inference.decoding import decode
 from steersman.inference.estimate import Estimate, checked_estimate
-from steersman.models import checks
 from steersman.models.runs import Runs
-from steersman.plots.intervals import band_of, draw_band, draw_forest, parameter_intervals, summary_of
+from steersman.plots.intervals import band_of, draw_band, draw_forest, parameter_intervals, plausible_points, summary_of
 from steersman.plots.panels import Drawn, Panels, Target, title
-from steersman.plots.style import MODE_COLOURS, PALE, Units, band_key, literal, mode_keys, mode_label, with_unit
+from steersman.plots.style import (
+    GREY,
+    MODE_COLOURS,
+    Units,
+    band_key,
+    chosen,
+    literal,
+    mode_keys,
+    mode_label,
+    tick_labels,
+    with_unit,
+)
 
 _STEPS, _BINS = 80, 30
+_STRIP = 0.13  # the height of the histogram beneath the probabilities
 _WEIGHING_DRAWS = 10  # Where the data lie needs no precision.
 
 
@@ -31,8 +41,8 @@ def plot_transitions(
 ) -> Drawn:
     """The probability of each next mode against a context term, with a panel for each mode of origin.
 
-    The other terms are held at their means while in that mode, and a grey histogram shows where its samples lie. A
-    model whose only context is discrete, or constant, needs no runs, and is drawn as points with intervals.
+    Each panel spans the bulk of that mode's samples, shown in a histogram, and holds the other terms at their means
+    there. A model whose only context is discrete, or constant, needs no runs, and is drawn as points with intervals.
 
     Args:
         runs: They set the range of each term.
@@ -51,35 +61,39 @@ def plot_transitions(
     terms = list(fit.parameters.named["transition_weights"].coords["context"])
     values, leaving = _contexts(fit, runs, terms)
     means = leaving @ values.T / leaving.sum(axis=1, keepdims=True)
+    drawn = fit.parameters.named["transition_weights"].value(fit.layout.natural(plausible_points(fit, draws)))
     if context is None:
-        weights = _weights(fit, fit.points.mean(axis=0)[None])[0, origins]
-        chosen = [int((np.nanstd(weights, axis=1).sum(axis=0) * values.std(axis=1)).argmax())]
+        weights = drawn.mean(axis=0)[origins]
+        spreads = np.sqrt([np.average((values.T - means[k]) ** 2, axis=0, weights=leaving[k]) for k in origins])
+        shown = [int((leaving[origins].sum(axis=1) @ (np.nanstd(weights, axis=1) * spreads)).argmax())]
     else:
-        wanted = checks.labels([context] if isinstance(context, str) else context, "context")
-        chosen = [checks.position(term, terms, "the context") for term in wanted]
+        shown = [terms.index(term) for term in chosen(context, terms, "context")]
 
-    columns = len(origins) if len(chosen) > 1 or len(origins) <= 5 else 4
-    size = (2.5 if len(origins) > 1 else 4.5, 2.4)
-    panels = Panels(ax, len(chosen) * len(origins), columns, size=size, sharey=True)
-    cells = [(term, origin) for term in chosen for origin in origins]
+    columns = len(origins) if len(shown) > 1 or len(origins) <= 5 else 4
+    size = (2.5 if len(origins) > 1 else 4.5, 2.7)
+    panels = Panels(ax, len(shown) * len(origins), columns, size=size, sharey=True)
+    cells = [(term, origin) for term in shown for origin in origins]
     for number, (axes, (term, origin)) in enumerate(zip(panels.axes, cells, strict=True)):
-        low, high = np.quantile(values[term], [0.002, 0.998])
-        x = np.linspace(*((low, high) if high > low else (low - 0.5, high + 0.5)), _STEPS)
+        x = np.linspace(*_bulk(values[term], leaving[origin]), _STEPS)
         contexts = np.where(np.arange(len(terms)) == term, x[:, None], means[origin])
-        band = band_of(fit, partial(_chances, fit, origin, contexts), probability, draws)
+        band = band_of(fit, _chances(fit, origin, contexts, drawn), probability)
         counts, edges = np.histogram(values[term], _BINS, (x[0], x[-1]), weights=leaving[origin])
-        axes.stairs(0.25 * counts / counts.max(), edges, fill=True, color=PALE, zorder=0)
+        axes.stairs(_STRIP * (0.85 * counts / counts.max() - 1), edges, baseline=-_STRIP, fill=True, color=GREY)
+        axes.axhline(0, color=GREY, linewidth=0.5)
         for mode in np.flatnonzero(fit.model.allowed[origin]):
             draw_band(axes, x, band[..., mode], MODE_COLOURS[mode])
-        axes.set(xlim=(x[0], x[-1]), ylim=(0, 1.02), xlabel=with_unit(terms[term], units, 28))
+        axes.set(
+            xlim=(x[0], x[-1]),
+            ylim=(-_STRIP, 1.02),
+            yticks=np.linspace(0, 1, 6),
+            xlabel=with_unit(terms[term], units, 28),
+        )
         axes.locator_params(axis="x", nbins=4)
         if number < len(origins):
             title(axes, f"From {mode_label(names[origin], 20)}")
         if number % panels.columns == 0:
             axes.set_ylabel("P(next mode)")
-    samples = band_key("samples", PALE)
-    samples.set_alpha(1.0)
-    return panels.finish([*mode_keys(names), band_key(f"{probability:.0%} interval"), samples])
+    return panels.finish([*mode_keys(names), band_key(f"{probability:.0%} interval"), band_key("samples", GREY, 1.0)])
 
 
 def _contexts(fit: Estimate, runs: Runs, terms: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -94,13 +108,17 @@ def _contexts(fit: Estimate, runs: Runs, terms: list[str]) -> tuple[np.ndarray, 
     return values, switches[~design.restart].sum(axis=2).T + 1e-12
 
 
-def _weights(fit: Estimate, points: np.ndarray) -> np.ndarray:
-    return fit.parameters.named["transition_weights"].value(fit.layout.natural(points))
+def _bulk(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The central 99% of the values, less any far outliers, such as an error's rate at a step in the reference."""
+    least, low, high, most = np.quantile(values, [0.005, 0.1, 0.9, 0.995], weights=weights, method="inverted_cdf")
+    if high > low:
+        return max(least, low - (high - low)), min(most, high + (high - low))
+    return (least, most) if most > least else (least - 0.5, most + 0.5)
 
 
-def _chances(fit: Estimate, origin: int, contexts: np.ndarray, points: np.ndarray) -> np.ndarray:
+def _chances(fit: Estimate, origin: int, contexts: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Of each destination, as (draw, context, mode)."""
-    logits = contexts @ _weights(fit, points)[:, origin].swapaxes(1, 2)
+    logits = contexts @ weights[:, origin].swapaxes(1, 2)
     return softmax(np.where(fit.model.allowed[origin], logits, -np.inf), axis=-1)
 
 
@@ -108,7 +126,7 @@ def _table(fit: Estimate, origins: list[int], probability: float, ax: Target) ->
     names, table = fit.model.mode_names, parameter_intervals(fit, summary_of(fit, probability), "transition")
     if "input" not in table.dims:
         table = table.expand_dims(input=[""])
-    labels = [literal(value, 20) for value in table["input"].to_numpy()]
+    labels = tick_labels(table["input"].to_numpy())
     height = max(1.4, len(labels) * (0.2 + 0.12 * len(names)))
     panels = Panels(ax, len(origins), 4, size=(2.7, height), margin=(1.3, 1.2), sharey=True)
     for axes, origin in zip(panels.axes, origins, strict=True):

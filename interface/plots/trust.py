@@ -9,7 +9,7 @@ from steersman.inference.estimate import Estimate, checked_estimate, checked_run
 from steersman.inference.evidence import run_labels
 from steersman.models import checks
 from steersman.models.runs import Runs
-from steersman.plots.intervals import band_of, draw_band
+from steersman.plots.intervals import band_of, caveat, draw_band, plausible_points
 from steersman.plots.panels import Drawn, Panels, Target, title
 from steersman.plots.segmentation import BELIEFS
 from steersman.plots.style import INK, MODE_COLOURS, MODE_MARKERS, band_key, line_key, literal, mode_keys
@@ -41,12 +41,13 @@ def plot_trust(
     checks.position(belief, BELIEFS, "the belief")
     if checked_estimate(fit).dt is not None:
         raise ValueError("this fit is of a recording in time, not of trials; use plot_segmentation")
-    runs, problem = fit.on(runs if operator is None else checked_runs(runs).select(operator=operator))
+    runs, parts = fit.parts(runs if operator is None else checked_runs(runs).select(operator=operator))
     groups, names = pd.factorize(pd.Series("", range(len(runs))) if by is None else run_labels(runs, by), sort=True)
     if not 0 < len(names) <= _MOST_GROUPS:
         raise ValueError(f"by={by!r} must have from 1 to {_MOST_GROUPS} values, not {len(names)}")
-    run = np.searchsorted(runs.bounds, problem.rows, side="right") - 1
-    trial, longest = problem.rows - runs.bounds[run], int(np.diff(runs.bounds).max())
+    rows = np.concatenate([problem.rows for _, problem in parts])
+    run = np.searchsorted(runs.bounds, rows, side="right") - 1
+    trial, longest = rows - runs.bounds[run], int(np.diff(runs.bounds).max())
     grouped = np.flatnonzero(groups[run] >= 0)
     cells = (groups[run] * longest + trial)[grouped]
     members = sparse.csr_array((np.ones(len(cells)), (cells, grouped)), (len(names) * longest, len(run)))
@@ -56,10 +57,16 @@ def plot_trust(
         with np.errstate(invalid="ignore"):
             return ((members @ np.nan_to_num(values)) / (members @ ~np.isnan(values))).reshape(len(names), longest, -1)
 
-    def beliefs(points: np.ndarray) -> np.ndarray:
-        return np.array([means(getattr(problem.smooth(point, belief), belief)) for point in points])
+    def beliefs(points: list[np.ndarray]) -> np.ndarray:
+        """With a point for each part: only a population has several."""
+        passes = (problem.smooth(point, belief) for (_, problem), point in zip(parts, points, strict=True))
+        return means(np.concatenate([getattr(passed, belief) for passed in passes]))
 
-    band, x = band_of(fit, beliefs, probability, draws), np.arange(1, longest + 1)
+    drawn = zip(*(plausible_points(own, draws) for own, _ in parts), strict=True)
+    band, x = (
+        band_of(fit, np.array([beliefs(list(points)) for points in drawn]), probability),
+        np.arange(1, longest + 1),
+    )
     keys: list = [*mode_keys(fit.model.mode_names, points=True), band_key(f"{probability:.0%} interval")]
     size = (5.6, 2.8) if len(names) == 1 else (3.2, 2.3)
     panels = Panels(ax, len(names), 2 if len(names) == 4 else 3, size=size, sharey=True)
@@ -73,16 +80,17 @@ def plot_trust(
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
     if fit.model.ranked_by:
         response, trusting = fit.model.ranked_by
-        for axes, shares in zip(panels.axes, means(_trusting(fit, runs)[:, None]), strict=True):
+        for axes, shares in zip(panels.axes, means(_trusting(fit, runs)[rows, None]), strict=True):
             axes.plot(x, shares, "x", color=INK, markersize=4)
         keys.append(line_key(literal(f"share with {response} = {trusting}"), INK, marker="x", linestyle=""))
-    return panels.finish(keys)
+    return panels.finish(keys, caveat(fit))
 
 
 def _trusting(fit: Estimate, runs: Runs) -> np.ndarray:
-    """Whether each sample's response shows trust; NaN where the model does not count it."""
+    """Whether each row's response shows trust; NaN where the model does not count it."""
     assert fit.model.ranked_by
     response, trusting = fit.model.ranked_by
-    codes = fit.encoding.designer.design(runs).responses[:, fit.model.responses.index(response)]
+    design, codes = fit.encoding.designer.design(runs), np.full(len(runs.frame), np.nan)
+    codes[design.rows] = design.responses[:, fit.model.responses.index(response)]
     category = checks.position(trusting, fit.encoding.categories[response], "the trusting response")
     return np.where(np.isnan(codes), np.nan, codes == category)
