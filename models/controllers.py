@@ -51,7 +51,7 @@ def controller(
     # The root keeps an error larger than any in training from locking a simulated hand in the mode that holds still.
     context = ["1", f"abs({rate})", *(f"sqrt(abs({size}))" for size in (error, move, earlier_move))]
     context += [f"sign({a}) * {b}" for a, b in [(side, error), (side, rate), (move, rate), (move, side), (error, rate)]]
-    return Model(modes, [StudentT("control", terms, shared=["1"])], context, prior, prune=True)
+    return Model(modes, [StudentT("control", terms)], context, prior, prune=True)
 
 
 def _earlier(term: str, *times: float) -> list[str]:
