@@ -228,6 +228,15 @@ def test_saving_keeps_everything(population, conditions, tmp_path):
     assert repr(sm.load(tmp_path / "one.nc")) == repr(population.operators["P1"])
 
 
+def test_a_mode_with_few_samples_does_not_collapse():
+    """Each of these operators is in the second mode for two samples, which its law can pass through."""
+    frame = switching_runs(30, gains=[0.0] * 3).frame
+    rng = np.random.default_rng(0)
+    frame["control"] = rng.normal(size=90) + np.tile([0] * 28 + [1, 1], 3) * rng.normal(0, 30, 90)
+    sampled = sm.sample(SWITCHING, sm.read_runs(frame), **{**QUICK, "draws": 30, "tune": 50})
+    assert sampled.params["noise"].median(("chain", "draw")).min() > 0.01
+
+
 def test_trust_models_pool_too():
     model = sm.trust_model(action="object", outcome="outcome", rating="rating")
     trusting = sm.sample(model, sm.simulated_trust_study(8, 30), **{**QUICK, "draws": 50})

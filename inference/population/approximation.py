@@ -8,6 +8,7 @@ from steersman.inference.population.variation import Variation
 
 _SCORING_STEPS = 8
 _LONGEST_STEP = 0.7  # in a log spread
+_FARTHEST = 5.0  # of the prior's standard deviations; it holds the approximation, not the sampler
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +63,14 @@ def approximate(
     variation: Variation, likelihoods: Parabolas, priors: Parabolas, group_of: np.ndarray, log_spreads: np.ndarray
 ) -> Approximation:
     """Move the spreads towards their best values by Fisher scoring, with the members and centres integrated out."""
+    reach = _FARTHEST * np.sqrt(np.diag(variation.covariance))
     for _ in range(_SCORING_STEPS):
         found = _at(variation, likelihoods, priors, group_of, log_spreads)
         step = np.linalg.solve(found.information, found.score)
         if np.abs(step).max() < 0.03:
             break
         log_spreads = log_spreads + np.clip(0.7 * step, -_LONGEST_STEP, _LONGEST_STEP)
+        log_spreads = np.clip(log_spreads, variation.mean - reach, variation.mean + reach)
     return found
 
 

@@ -10,7 +10,7 @@ from steersman.inference.population.approximation import Approximation, Parabola
 from steersman.inference.population.hierarchy import Hierarchy
 from steersman.inference.problem import Problem
 from steersman.inference.progress import progress_bar
-from steersman.inference.search import Climber, search
+from steersman.inference.search import Climber, collapsed, search
 
 _MOST_ROUNDS = 30
 _PATIENCE = 2  # searches in a row that find nothing better
@@ -72,8 +72,12 @@ class _Member:
         """
         rest = np.maximum(1 - ((starts[0] - self.centre) / self.spreads) ** 2 / self.witnesses, 0.15)
         climbs = [self.climb(start, rest) for start in starts]
-        value, position = max(climbs, key=lambda climb: climb[0])
-        return position, value - climbs[0][0]
+        problem, basis = self.hierarchy.problems[self.number], self.hierarchy.variation.basis
+        for value, position in sorted(climbs, key=lambda climb: -climb[0]):
+            # A spike would widen the spread of the noise, which would let it grow taller, without end.
+            if not collapsed(problem, basis @ position):
+                return position, value - climbs[0][0]
+        return starts[0], 0.0
 
     def expansion(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The mean of the positions, and of the log-likelihood's gradient and curvature there, never bending upward."""
@@ -122,6 +126,7 @@ class Optimiser:
 
     def _settle(self, positions: np.ndarray, centres: np.ndarray, log_spreads: np.ndarray) -> Approximation:
         idle = 0 if self.hierarchy.pooled.layout.modes > 1 else _PATIENCE
+        reach, last = np.full(centres.shape, 2.0), np.zeros(centres.shape)
         with progress_bar("pooling", None, self.progress, " rounds") as bar:
             for number in range(_MOST_ROUNDS):
                 members, searching = self._members(centres, log_spreads), idle < _PATIENCE and number % 2 == 1
@@ -130,8 +135,10 @@ class Optimiser:
                 found = self.hierarchy.approximation(self._parabolas(members, positions[:, None]), centres, log_spreads)
                 spreads, change = np.exp(log_spreads), found.centres - centres
                 moved = max(np.abs(change / spreads).max(), np.abs(found.log_spreads - log_spreads).max())
-                # The parabolas hold only nearby.
-                centres, log_spreads = centres + np.clip(change, -2 * spreads, 2 * spreads), found.log_spreads
+                # The parabolas hold only nearby, and a centre that swings back and forth shows how near.
+                reach, last = np.where(change * last < 0, np.maximum(reach / 2, 0.25), reach), change
+                centres = centres + np.clip(change, -reach * spreads, reach * spreads)
+                log_spreads = found.log_spreads
                 idle = 0 if gain > _BETTER else idle + searching
                 bar.update()
                 if moved < _SETTLED and idle >= _PATIENCE:
