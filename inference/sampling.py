@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from steersman.inference.population.result import Population
 
 _TARGET_ACCEPT, _ATTEMPTS = 0.8, 3
+_COSTLY = 128  # gradients a kept draw, past which more thinning would take long and is unlikely to settle a disagreement
 _APART = 0.99  # A rival's chain is apart if, in some coordinate, its median lies outside this share of the draws.
 
 
@@ -122,11 +123,12 @@ def sample_problem(problem: Problem, fit: Fit, settings: Settings, rng: np.rando
         points = chains.draws.reshape(-1, len(centre))
         # Short chains disagree by chance, and running them again would not help.
         disagree = diagnostics.r_hat > 1 + (R_HAT_LIMIT - 1) * max(1, Settings.draws / settings.draws)
-        if not (diagnostics.divergences or disagree):
+        costly = chains.statistics["n_steps"].mean() * thinning > _COSTLY
+        if not (diagnostics.divergences or (disagree and not costly)):
             break
         centre, root = _refined(problem, points, centre, root)
         target_accept = 1 - (1 - target_accept) / (5 if diagnostics.divergences else 1.5)
-        thinning += 2 * disagree
+        thinning += 2 * (disagree and not diagnostics.divergences)
 
     rivals, alone = [], replace(settings, chains=1, target_accept=first_target)
     for point in fit.rivals:
