@@ -52,9 +52,10 @@ def main() -> None:
     parser.add_argument("study", choices=["recovery", "approximation"])
     parser.add_argument("data", nargs="?", help="tracking runs with a `split` column, instead of simulated pilots")
     parser.add_argument("--count", type=int, help="studies or operators (default: 20 for recovery, otherwise 2)")
+    parser.add_argument("--first", type=int, default=0, help="the first seed of a recovery study")
     args = parser.parse_args()
     if args.study == "recovery":
-        recovery(range(args.count or 20))
+        recovery(range(args.first, args.first + (args.count or 20)))
     elif args.data:
         people = sm.read_runs(args.data, dt=0.1).select(split="train").split()
         approximation({f"operator {name}": people[name] for name in list(people)[: args.count or 2]})
