@@ -159,7 +159,8 @@ def in_samples(term: str, dt: float | None) -> str:
         inner = ast.parse(in_samples(ast.unparse(node.args[0]), dt), mode="eval").body
         samples = shift_of(node, dt)
         if isinstance(inner, ast.Call) and ast.unparse(node.func) == ast.unparse(inner.func) == "lag":
-            inner, samples = inner.args[0], samples + shift_of(inner, dt)
+            samples += shift_of(inner, dt)
+            inner = inner.args[0]
         return ast.Call(node.func, [inner, ast.Constant(samples)], [])
 
     return _rewrite(term, change) if "seconds" in term else term
