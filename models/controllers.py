@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from steersman.models import checks
-from steersman.models.emissions import Normal, StudentT
+from steersman.models.emissions import Normal
 from steersman.models.model import Model
 from steersman.models.priors import VirtualCounts
 
@@ -27,7 +27,7 @@ def paper_controller(
 def controller(
     modes: int | Sequence[str] = 3, delay: int | None = None, *, prior: VirtualCounts | None = _CONTROLLER_PRIOR
 ) -> Model:
-    """Our default pilot: linear laws with heavy tails, switched by how the hand and the error are moving.
+    """Our default pilot: linear laws, switched by how the hand and the error are moving.
 
     Its lags are in seconds, so it serves any sample rate. Terms in the reference drop out when there is none to follow.
 
@@ -51,7 +51,7 @@ def controller(
     # The root keeps an error larger than any in training from locking a simulated hand in the mode that holds still.
     context = ["1", f"abs({rate})", *(f"sqrt(abs({size}))" for size in (error, move, earlier_move))]
     context += [f"sign({a}) * {b}" for a, b in [(side, error), (side, rate), (move, rate), (move, side), (error, rate)]]
-    return Model(modes, [StudentT("control", terms)], context, prior, prune=True)
+    return Model(modes, [Normal("control", terms)], context, prior, prune=True)
 
 
 def _earlier(term: str, *times: float) -> list[str]:
