@@ -237,9 +237,7 @@ def _time_and_spectra(person: Runs, simulated: Runs, axis: str) -> dict[str, tup
 
 def _describing(person: Runs, simulated: Runs, axis: str) -> tuple[xr.Dataset, xr.Dataset]:
     found = forcing_frequencies(person, axis=axis)
-    own, drawn = (
-        describing_function(each, axis=axis, frequencies=found if len(found) else None) for each in (person, simulated)
-    )
+    own, drawn = (describing_function(each, axis=axis, frequencies=found) for each in (person, simulated))
     return pool_runs(own), pool_runs(_by_replicate(drawn, len(simulated) // len(person)))
 
 

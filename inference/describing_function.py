@@ -141,7 +141,7 @@ def describing_function(runs: Runs, *, axis: str | None = None, frequencies: Arr
     Args:
         runs: Real or simulated runs.
         axis: Which axis, if there are several.
-        frequencies: The forcing frequencies in Hz, if they are known.
+        frequencies: The forcing frequencies in Hz, if they are known; empty if it is not a sum of sines.
 
     Returns:
         Over (run, frequency): `response`, complex; `remnant`, the density of the control that the forcing does not
@@ -154,7 +154,7 @@ def describing_function(runs: Runs, *, axis: str | None = None, frequencies: Arr
         frequencies = _frequencies(signals, forcing)
     else:
         frequencies = np.unique(np.asarray(frequencies, dtype=float))
-        if not (len(frequencies) and frequencies[0] > 0 and frequencies[-1] < 0.5 / signals.dt):
+        if len(frequencies) and not (frequencies[0] > 0 and frequencies[-1] < 0.5 / signals.dt):
             raise ValueError(f"frequencies must lie between 0 and {0.5 / signals.dt:g} Hz, not {frequencies}")
     if len(frequencies):
         error, control, remnant = _at_sines(signals, forcing, frequencies)
