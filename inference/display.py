@@ -1,7 +1,7 @@
 """Results as they show themselves in a terminal or a notebook."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from html import escape
 
 import pandas as pd
@@ -18,8 +18,11 @@ def as_html(lines: Iterable[str], table: pd.DataFrame, digits: str = ".4g") -> s
     return "".join(f"<p>{escape(line)}</p>" for line in lines) + body
 
 
-def by_mode(estimate: Estimate, summary: pd.DataFrame) -> pd.DataFrame:
-    """The main rows of a summary as `estimate ± sd`, with a column for each mode. A move is under its origin."""
+def by_mode(estimate: Estimate, summary: pd.DataFrame, cell: Callable[..., str] | None = None) -> pd.DataFrame:
+    """The main rows of a summary as `estimate ± sd`, with a column for each mode. A move is under its origin.
+
+    `cell(estimate, sd, lower, upper, note)` words a number in another way.
+    """
     modes = estimate.model.mode_names
     rows: dict[str, list[str]] = {}
     # With a continuous context, `transition` holds only at the mean context, where a mode may never be.
@@ -43,7 +46,7 @@ def by_mode(estimate: Estimate, summary: pd.DataFrame) -> pd.DataFrame:
             if name != "pole_radius" or rest.endswith(", 1]"):  # The largest pole decides whether a law is stable.
                 rows[f"{name}[{rest.removeprefix(', ')}"] = [f"{name}[{mode}{rest}" for mode in modes]
 
-    cells = dict(zip(summary.index, map(_cell, *(summary[column] for column in _COLUMNS)), strict=True))
+    cells = dict(zip(summary.index, map(cell or _cell, *(summary[column] for column in _COLUMNS)), strict=True))
     table = pd.DataFrame(
         [[cells.get(label, "") for label in labels] for labels in rows.values()],
         [row.removesuffix("[]") for row in rows],

@@ -56,6 +56,8 @@ _HOMES = {
     "describing_function": "inference.describing_function",
     "transfer_functions": "inference.held_modes",
     "frequency_response": "inference.held_modes",
+    "report": "reporting.page",
+    "Report": "reporting.page",
     "LiveDecoder": "inference.live",
     "plot_recording": "plots.recording",
     "plot_segmentation": "plots.segmentation",

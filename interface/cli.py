@@ -33,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, or 1 if part of the work failed, 2 for bad input, 130 after Ctrl-C."""
     try:
         args = _parser().parse_args(argv)
+        args.words = ["steersman", *(sys.argv[1:] if argv is None else argv)]
         # Whatever a library prints must not spoil the one JSON value on stdout.
         with warnings.catch_warnings(), redirect_stdout(sys.stderr):
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")

@@ -13,5 +13,6 @@ COMMANDS = [
     "classify",
     "compare",
     "simulate",
+    "report",
     "record",
 ]

@@ -1,6 +1,7 @@
-"""Run the paper's experiment on simulated pilots: record, fit, sample, and tell them apart."""
+"""Run the paper's experiment on simulated pilots: record, fit, sample, tell them apart, and report."""
 
 import argparse
+import shlex
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import steersman as sm
 from steersman.commands import common
 from steersman.commands.classify import judged
+from steersman.commands.report import report_facts
 from steersman.commands.study import facts_of
 from steersman.writing import check_writable, write_table
 
@@ -19,51 +21,56 @@ _TABLES = ("trials.csv", "gains.csv", "classified.csv")
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    common.add_out(parser, "keep the recordings, fits and tables here")
+    common.add_out(parser, "keep the recordings, fits, tables and report here (default: a new temporary folder)")
     parser.add_argument("--draws", type=common.count, default=1000, metavar="N", help="in each chain (default: 1000)")
     common.add_seed(parser)
     common.add_jobs(parser)
 
 
 def run(args: argparse.Namespace) -> common.Outcome:
-    if args.out:
-        return _experiment(args.out, args)
-    with tempfile.TemporaryDirectory() as folder:
-        return _experiment(Path(folder), args)
+    from steersman.reporting.page import check_report_folder
 
-
-def _experiment(folder: Path, args: argparse.Namespace) -> common.Outcome:
+    # The folder outlives the command, since the report is there to be opened.
+    folder = args.out or Path(tempfile.mkdtemp(prefix="steersman-demo-"))
     trials, gains_file, classified_file = (folder / name for name in _TABLES)
+    check_report_folder(folder, overwrite=args.overwrite)
     for path in (trials, gains_file, classified_file):
         check_writable(path, overwrite=args.overwrite)
     common.say("Flying four simulated pilots, recorded every 0.05 s")
     write_table(sm.simulated_study(seed=args.seed).frame, trials, overwrite=args.overwrite)
     runs = sm.read_runs(trials, dt=_DT)
     common.say(f"Read {runs.describe()}")
-    model, training, test = sm.paper_controller(), runs.select(split="train"), runs.select(split="test")
-
+    common.say("The first use of steersman compiles for a while")
     with common.executor_from(args) as executor:
-        how = {"seed": args.seed, "overwrite": args.overwrite, "executor": executor, "cores": args.cores}
-        common.say("Fitting each pilot's two training runs (the first use of steersman compiles for a while)")
-        fits = sm.fit_each(model, training, folder=folder / "fits", **how)
-        common.say("Sampling their posteriors")
-        posteriors = sm.sample_each(model, training, start=fits, draws=args.draws, folder=folder / "posteriors", **how)
-    common.say("Classifying the test runs")
-    classified = sm.classify(posteriors, test, cores=args.cores)
+        report = sm.report(
+            runs,
+            folder,
+            model=sm.paper_controller(),
+            plant=sm.FlyingBrick(),
+            title="Four simulated pilots fly the 1998 helicopter",
+            units={"output": "rad", "control": "rad"},
+            method="laplace",
+            executor=executor,
+            announce=common.say,
+            command=shlex.join(args.words),
+            **{name: getattr(args, name) for name in ("draws", "seed", "overwrite", "cores")},
+        )
+    posteriors, classified = report.estimates, report.tables["classified"]
     gains = _gains(posteriors, sm.simulated_pilots(seed=args.seed))
     write_table(gains, gains_file, overwrite=args.overwrite)
     write_table(classified, classified_file, overwrite=args.overwrite)
 
-    verdict, facts = judged(classified, posteriors, test, "operator")
+    verdict, facts = judged(classified, posteriors, runs.select(split="test"), "operator")
     texts = [
         "\n".join([f"Simulated {name}. {each.headline}", *each.notes, common.table_text(gains.loc[name], ".4f")])
         for name, each in posteriors.items()
     ]
     texts.append(f"{gains['covered'].sum()} of the {len(gains)} true gains lie inside their 90% intervals.")
-    texts += [verdict, f"Saved in {folder}" if args.out else "Nothing was kept; --out does that."]
+    texts += [verdict, repr(report)]
     checks = {name: facts_of(each) for name, each in posteriors.items()}
-    value = {"gains": gains, "posteriors": checks, "runs": classified, **facts, "folder": args.out}
-    return common.Outcome("\n\n".join(texts), value, int(bool(fits.failures or posteriors.failures)))
+    value = {"gains": gains, "posteriors": checks, "runs": classified, **facts, "folder": folder}
+    value["report"] = report_facts(report)
+    return common.Outcome("\n\n".join(texts), value, int(bool(report.failures)))
 
 
 def _gains(posteriors: dict[str, Any], pilots: dict[str, Any]) -> "pd.DataFrame":

@@ -1,0 +1,1 @@
+"""A study as one page: `analysis` asks the library, `findings` and `sections` word the answers, `page` writes them."""

@@ -1,0 +1,219 @@
+"""Every result that a report shows. The library computes them; a stage that cannot be done is recorded, not fatal."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from steersman.comparing import cross_validate
+from steersman.inference.classifying import classify, cross_scores
+from steersman.inference.closed_loop import ClosedLoopCheck, check_closed_loop
+from steersman.inference.comparison import Comparison
+from steersman.inference.model_search import simplest_within_noise
+from steersman.inference.planning import TrustTables, trust_forecast, trust_tables
+from steersman.inference.pseudo_residuals import Residuals, residuals
+from steersman.inference.tracking_measures import tracking_measures
+from steersman.models.model import Model
+from steersman.models.plants import Plant
+from steersman.models.runs import Runs
+from steersman.reporting.plan import EVERYONE, Plan
+from steersman.studies import Study, fit_each, sample_each
+
+_POOL = "_pool"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options of `report` that shape the work."""
+
+    plant: Plant | None
+    draws: int
+    method: str
+    folds: int | None
+    replicates: int
+    seed: int
+    overwrite: bool
+    executor: Executor | None
+    cores: int | None
+    announce: Callable[[str], Any] | None
+
+
+@dataclass(eq=False)
+class Analysis:
+    """A study's results, filled in stage by stage.
+
+    Attributes:
+        chosen: The name of the candidate that is described.
+        estimates: Each operator's posterior, or their fit where there is none. A pooled study has one, of "everyone".
+        judged: For the checks, each operator's estimate and the runs to check it on.
+        held_out: The operators whose checks are on runs that the estimate has not seen.
+        failures: What could not be done, a sentence each.
+        seconds: This process's CPU time in each stage.
+    """
+
+    plan: Plan
+    settings: Settings
+    chosen: str = ""
+    comparison: Comparison | None = None
+    fits: dict[Any, Any] = field(default_factory=dict)
+    estimates: dict[Any, Any] = field(default_factory=dict)
+    summaries: dict[Any, pd.DataFrame] = field(default_factory=dict)
+    judged: dict[Any, tuple[Any, Runs]] = field(default_factory=dict)
+    held_out: list = field(default_factory=list)
+    residuals: dict[Any, Residuals] = field(default_factory=dict)
+    tracking: pd.DataFrame | None = None
+    classified: pd.DataFrame | None = None
+    cross_scores: pd.DataFrame | None = None
+    loops: dict[Any, ClosedLoopCheck] = field(default_factory=dict)
+    trust: TrustTables | None = None
+    forecast: pd.DataFrame | None = None
+    failures: list[str] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def model(self) -> Model:
+        return self.plan.candidates[self.chosen]
+
+    @property
+    def first(self) -> Any:
+        """An estimate to read the resolved model from."""
+        return next(iter(self.estimates.values()))
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Announce and time some work."""
+        if self.settings.announce:
+            self.settings.announce(name)
+        start = time.process_time()
+        yield
+        self.seconds[name] = time.process_time() - start
+
+    @contextmanager
+    def attempt(self, what: str) -> Iterator[None]:
+        """Carry on if the library refuses some work, and keep its reason."""
+        try:
+            yield
+        except ValueError as error:
+            self.failures.append(f"{what} failed: {str(error).rstrip('.')}.")
+
+
+def analyse(plan: Plan, settings: Settings, folder: Path) -> Analysis:
+    """Do all of a report's work, keeping fits and folds in the folder as they finish."""
+    analysis = Analysis(plan, settings, plan.given or "")
+    with warnings.catch_warnings():
+        # Whatever the library warns of is also in a result's notes or failures, and so reaches the page.
+        warnings.simplefilter("ignore", UserWarning)
+        if plan.given:  # Fitting first refuses a model that does not suit the data, or a clash, soonest.
+            _estimate(analysis, folder)
+            if len(plan.candidates) > 1:
+                with analysis.attempt("The comparison of models"):
+                    _compare(analysis, folder)
+        else:
+            fits = 1 if plan.pooled else len(plan.training.operators)
+            analysis.chosen = simplest_within_noise(_compare(analysis, folder).table, fits)
+            _estimate(analysis, folder)
+        with analysis.stage("Checking on held-out runs"):
+            _hold_out(analysis, folder)
+            _describe(analysis)
+        if settings.plant is not None:
+            with analysis.stage("Flying the models"):
+                _fly(analysis)
+    return analysis
+
+
+def _compare(analysis: Analysis, folder: Path) -> Comparison:
+    plan, settings = analysis.plan, analysis.settings
+    with analysis.stage(f"Comparing {len(plan.candidates)} models"):
+        analysis.comparison = cross_validate(
+            plan.candidates,
+            plan.training,
+            pooling="complete" if plan.pooled else "none",
+            method=settings.method,
+            folds=settings.folds,
+            seed=settings.seed,
+            folder=folder / "comparison",
+            executor=settings.executor,
+            cores=settings.cores,
+        )
+    return analysis.comparison
+
+
+def _each(analysis: Analysis, each: Callable[..., Study], runs: Runs, folder: Path, what: str, **options: Any) -> Study:
+    if analysis.plan.pooled:
+        runs, options = replace(runs, frame=runs.frame.assign(**{_POOL: EVERYONE})), {**options, "by": _POOL}
+    shared = {name: getattr(analysis.settings, name) for name in ("seed", "overwrite", "executor", "cores")}
+    study = each(analysis.model, runs, folder=folder, **shared, **options)
+    analysis.failures += [f"{what} {name} failed: {reason.rstrip('.')}." for name, reason in study.failures.items()]
+    return study
+
+
+def _estimate(analysis: Analysis, folder: Path) -> None:
+    with analysis.stage("Fitting"):
+        fits = _each(analysis, fit_each, analysis.plan.training, folder / "fits", "Fitting operator")
+    analysis.fits, analysis.estimates = dict(fits), dict(fits)
+    if (draws := analysis.settings.draws) and analysis.model.prior is not None:
+        with analysis.stage("Sampling"):
+            runs, where = _of(analysis, analysis.plan.training, fits), folder / "posteriors"
+            # Without a start the sampler searches again, and gives each rival optimum chains of its own.
+            starts = {name: fit for name, fit in fits.items() if not len(fit.rivals)}
+            analysis.estimates |= _each(
+                analysis, sample_each, runs, where, "Sampling operator", start=starts, draws=draws
+            )
+
+
+def _of(analysis: Analysis, runs: Runs, fitted: Mapping[Any, Any]) -> Runs:
+    return runs if analysis.plan.pooled else runs.select(operator=list(fitted))
+
+
+def _hold_out(analysis: Analysis, folder: Path) -> None:
+    """Pair each operator with runs to be checked on, and identify who made the held-out ones."""
+    plan, judges = analysis.plan, analysis.estimates
+
+    def by_name(runs: Runs) -> dict[Any, Runs]:
+        return {EVERYONE: runs} if plan.pooled else runs.split()
+
+    if plan.earlier is not None:
+        judges = {}
+        with analysis.attempt("Fitting without the last runs"):
+            runs, what = _of(analysis, plan.earlier, analysis.estimates), "Fitting the earlier runs of operator"
+            judges = _each(analysis, fit_each, runs, folder / "held_out_fits", what)
+    training, tests = by_name(plan.training), {} if plan.test is None else by_name(plan.test)
+    analysis.held_out = [name for name in judges if name in tests]
+    for name, estimate in analysis.estimates.items():
+        unseen = name in analysis.held_out
+        analysis.judged[name] = (judges[name], tests[name]) if unseen else (estimate, training[name])
+    if len(judges) > 1 and plan.test is not None and analysis.held_out:
+        with analysis.attempt("Identification"):
+            runs = plan.test.select(operator=analysis.held_out)
+            analysis.cross_scores = cross_scores(judges, runs, cores=analysis.settings.cores)
+            analysis.classified = classify(judges, runs, cores=analysis.settings.cores)
+
+
+def _describe(analysis: Analysis) -> None:
+    seed = analysis.settings.seed
+    analysis.summaries = {name: each.summary() for name, each in analysis.estimates.items()}
+    for name, (estimate, runs) in analysis.judged.items():
+        with analysis.attempt(f"The residual check of {name}"):
+            analysis.residuals[name] = residuals(estimate, runs, seed=seed)
+    # Only tracking runs have the first, and only a model made of tables has the second.
+    with suppress(ValueError):
+        analysis.tracking = tracking_measures(analysis.plan.runs)
+    if len(analysis.estimates) == 1 and analysis.model.ranked_by:
+        with suppress(ValueError):
+            analysis.trust = trust_tables(analysis.first)
+            analysis.forecast = trust_forecast(analysis.first, analysis.plan.runs, seed=seed)
+
+
+def _fly(analysis: Analysis) -> None:
+    settings = analysis.settings
+    for name, (estimate, runs) in analysis.judged.items():
+        with analysis.attempt(f"The closed-loop check of {name}"):
+            analysis.loops[name] = check_closed_loop(
+                estimate, settings.plant, runs, replicates=settings.replicates, seed=settings.seed
+            )

@@ -1,0 +1,48 @@
+"""What it takes to make the same report again."""
+
+import hashlib
+import platform
+from importlib.metadata import version
+from pprint import pformat
+
+import pandas as pd
+
+from steersman.models.plants import FlyingBrick, LinearPlant, Plant, SeparateAxes
+from steersman.reporting.analysis import Analysis
+from steersman.reporting.blocks import Block, Section, Text, table
+
+_PACKAGES = ("steersman", "numpy", "scipy", "pandas", "numba", "pymc", "pytensor", "nutpie", "arviz", "matplotlib")
+
+
+def provenance(analysis: Analysis, command: str | None) -> Section:
+    settings, frame = analysis.settings, analysis.plan.runs.frame
+    digest = hashlib.sha256(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes()).hexdigest()
+    facts = {
+        "seed": str(settings.seed),
+        "draws in each chain": str(settings.draws or "none"),
+        "comparison": f"method {settings.method}, folds {settings.folds or 'by default'}",
+        "candidates": "; ".join(analysis.plan.candidates),
+        "plant": "none" if settings.plant is None else f"{_plant(settings.plant)}, {settings.replicates} replicates",
+        "digest of the data as read": digest[:16],
+        "versions": ", ".join([f"Python {platform.python_version()}", *(f"{p} {version(p)}" for p in _PACKAGES)]),
+        "platform": f"{platform.system()} {platform.machine()}",
+    }
+    blocks: list[Block] = [
+        Text(
+            "The same data, settings and versions give the same numbers on the same kind of processor. "
+            "Beside this page, tables/ holds the numbers in full, and fits/ and posteriors/ open with sm.load."
+        ),
+        *([Text(command, "code")] if command else []),
+        table(pd.Series(facts, name="value").rename_axis("setting").to_frame(), "Settings and versions."),
+        Text(f"The model that is described, “{analysis.chosen}”:"),
+        Text(
+            f"sm.Model.from_dict(\n{pformat(analysis.model.to_dict(), width=105, compact=True, sort_dicts=False)}\n)",
+            "code",
+        ),
+    ]
+    return Section("Reproducing this report", blocks)
+
+
+def _plant(plant: Plant) -> str:
+    """Other plants hold functions or matrices, which would print as addresses or as pages."""
+    return repr(plant) if isinstance(plant, FlyingBrick | LinearPlant | SeparateAxes) else type(plant).__name__
