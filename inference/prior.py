@@ -89,7 +89,9 @@ class Prior:
     def _add_continuous(self, block: Block, settings: VirtualCounts) -> None:
         pooled = self.layout.encoding.pooled[block.response]
         if settings.gain_sd is None:
-            precision = settings.gains * pooled.gram / pooled.noise**2 + np.eye(block.terms) / GAIN_LIMIT**2
+            # Where smooth signals make the pooled gains huge, a mode with no gains at all must stay within reach.
+            limit = max(GAIN_LIMIT, 3 * np.abs(pooled.gains).max())
+            precision = settings.gains * pooled.gram / pooled.noise**2 + np.eye(block.terms) / limit**2
             self._add_gains(block, pooled.gains, precision)
         else:
             to_user = pooled.unit * block.basis.matrix
