@@ -205,7 +205,9 @@ def _search(tables: Tables) -> Check:
     doubts = _naming(~facts["converged"], "The fit did not converge for {}.")
     lone = (facts["best_found"] == 1) & (facts["starts"] > 1)
     doubts += _naming(lone, "Only one start reached the best optimum for {}, so a better one may exist.")
-    return _check("Optimum", doubts, f"Every fit converged, and {spread(facts['best_found'])} starts agreed on it.")
+    return _check(
+        "Optimum", doubts, f"Every fit converged, and {spread(facts['best_found'])} starts reached its best optimum."
+    )
 
 
 def _sampler(analysis: Analysis, tables: Tables) -> Check:

@@ -91,7 +91,7 @@ def report(
         plant: Also check each model in closed loop, with this many `replicates` of each run.
         units: For the figures' axes, as in `{"control": "rad"}`.
         draws: In each chain. With 0 nothing is sampled, and intervals come from the curvature at the optimum.
-        method, folds: Those of `cross_validate`. The method is "short", or "laplace" when `draws` is 0.
+        method, folds: Those of `cross_validate`. The method is "short", or "point" when `draws` is 0.
         overwrite: Replace an earlier report, and fits that were made from anything else.
         announce: Called with each stage's name as it starts, such as `print`.
         command: The command line to show under the settings.
@@ -99,7 +99,7 @@ def report(
     plan = make_plan(checked_runs(runs), model)
     if plant is not None and runs.dt is None:
         raise ValueError("a plant needs recordings with a time; leave it out for a table of trials")
-    method = method or ("short" if draws else "laplace")
+    method = method or ("short" if draws else "point")
     checks.position(method, METHODS, "method")
     unit_of("control", units)
     settings = Settings(

@@ -87,13 +87,15 @@ def _comparison(analysis: Analysis, found: Mapping[str, str]) -> list[Block]:
         "parameters": ranks["parameters"].map("{:.0f}".format, na_action="ignore"),
     }
     method = "Scores are one-step predictive log densities, in nats; higher is better, and ± is one standard error."
+    if analysis.settings.method in ("laplace", "point"):
+        method += " Predictions were not averaged over sampled posteriors, which tends to penalise larger models."
     caption = "The candidates, best first. Weights are those of the mixture that predicts best, not probabilities."
     blocks: list[Block] = [*_opening(found, "Model"), Text(f"{comparison.headline} {method}"), *notes(comparison.notes)]
     blocks.append(table(pd.DataFrame(columns), caption, "comparison"))
     totals = comparison.by("operator").dropna(how="all")
     if not analysis.plan.pooled and len(totals) > 1:
         wins = [f"“{name}” for {count}" for name, count in totals.idxmax(axis=1).value_counts().items()]
-        blocks.append(Text(f"Taking the {len(totals)} operators one at a time, the best is {', '.join(wins)}."))
+        blocks.append(Text(f"Taken one at a time, the best model is {', '.join(wins)} of the {len(totals)} operators."))
     return [*blocks, picture("How far each model lies behind the best.", sm.plot_comparison, comparison)]
 
 
@@ -149,6 +151,12 @@ def _operator(analysis: Analysis, name: Any, runs: Runs, units: Units) -> list[B
         blocks.append(picture(caption, sm.plot_segmentation, estimate, run, span=_span(run), units=units))
     if len(analysis.estimates) == 1:
         blocks.append(picture("The estimates, with 90% intervals.", sm.plot_gains, estimate, units=units))
+        if analysis.summaries[name].index.str.startswith("static_gain").any() and estimate.dt is not None:
+            caption = "Each mode's frequency response, if that mode were held."
+            blocks.append(picture(caption, sm.plot_frequency_response, estimate))
+        if switching:
+            caption = "Each mode's share of the time and mean stay, and the chance of each switch in one step."
+            blocks.append(picture(caption, sm.plot_modes, estimate))
     if switching and len(analysis.estimates) <= _FULLY_DRAWN:
         caption = f"What moves {name} between modes: the chance of each next mode, with 90% intervals."
         blocks.append(picture(caption, sm.plot_transitions, estimate, runs, units=units))
