@@ -17,8 +17,9 @@ _ROUGH, _FINE = 1e-3, 1e-9  # nats still on offer when a climb stops
 _EM_STEPS = 40  # at most, before quasi-Newton steps take over
 _TRIAL_STEPS = 12  # Every start gets these; the most promising third go on.
 _ROUND = 24
-_PATIENCE = 2  # rounds of variations that find nothing better
-_MOST_ROUNDS = 12
+_PATIENCE = 8  # rounds of variations that find nothing better, at most
+_RUGGED = 30.0  # nats
+_MOST_ROUNDS = 16
 RIVALRY = 3.0  # nats within which another optimum deserves attention
 
 
@@ -151,13 +152,14 @@ def _evolve(race: Callable[[list[np.ndarray]], list[Climb]], draw: Starts, rng: 
     optima, idle = distinct(race([draw.fresh() for _ in range(2 * _ROUND)])), 0
     for _ in range(_MOST_ROUNDS if optima else 0):
         best = optima[0].value
-        parents = np.minimum(rng.geometric(0.5, _ROUND) - 1, len(optima) - 1)
+        parents = np.minimum(rng.geometric(0.35, _ROUND) - 1, len(optima) - 1)
         others = rng.integers(len(optima), size=_ROUND)
         optima = distinct(
             optima + race([draw.varied(optima[a].point, optima[b].point) for a, b in zip(parents, others, strict=True)])
         )
         idle = idle + 1 if optima[0].value < best + _SAME else 0
-        # A rugged surface shows itself by a best optimum that few starts find, and earns more patience.
-        if idle >= _PATIENCE and optima[0].found * idle >= 16 or optima[0].found >= 16:
+        # Variations often fall back to their parent, so how often the best was found proves little. What shows a rugged
+        # surface, and earns it patience, is the number of other optima of nearly its height.
+        if idle >= min(sum(each.value > best - _RUGGED for each in optima), _PATIENCE):
             break
     return optima
