@@ -148,7 +148,7 @@ def test_the_better_of_two_toml_models_is_described(tmp_path, monkeypatch, capsy
     for name, lag in {"late": 2, "right": 1}.items():
         text = f'modes = ["idle", "busy"]\n[[emissions]]\nresponse = "control"\nterms = ["lag(error, {lag})"]\n'
         (tmp_path / f"{name}.toml").write_text(text)
-    assert main("report trials.csv --model late.toml right.toml --draws 0 --out out".split()) == 0
+    assert main(["report", "trials.csv", "--model", "late.toml", "right.toml", "--draws", "0", "--out", "out"]) == 0
     assert "“right.toml” predicts held-out data best" in capsys.readouterr().out
     assert list(sm.load("out/fits")["ann"].params["term"]) == ["lag(error, 1)"]
 

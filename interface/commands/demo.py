@@ -49,7 +49,6 @@ def run(args: argparse.Namespace) -> common.Outcome:
             plant=sm.FlyingBrick(),
             title="Four simulated pilots fly the 1998 helicopter",
             units={"output": "rad", "control": "rad"},
-            method="laplace",
             executor=executor,
             announce=common.say,
             command=shlex.join(args.words),

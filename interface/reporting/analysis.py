@@ -19,6 +19,7 @@ from steersman.inference.model_search import simplest_within_noise
 from steersman.inference.planning import TrustTables, trust_forecast, trust_tables
 from steersman.inference.pseudo_residuals import Residuals, residuals
 from steersman.inference.tracking_measures import tracking_measures
+from steersman.models.encoding import encode
 from steersman.models.model import Model
 from steersman.models.plants import Plant
 from steersman.models.runs import Runs
@@ -155,6 +156,8 @@ def _each(analysis: Analysis, each: Callable[..., Study], runs: Runs, folder: Pa
 
 def _estimate(analysis: Analysis, folder: Path) -> None:
     with analysis.stage("Fitting"):
+        if analysis.plan.pooled:  # A refusal lists the data's columns, and should list only the user's own.
+            encode(analysis.model, analysis.plan.training)
         fits = _each(analysis, fit_each, analysis.plan.training, folder / "fits", "Fitting operator")
     analysis.fits, analysis.estimates = dict(fits), dict(fits)
     if (draws := analysis.settings.draws) and analysis.model.prior is not None:

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -75,7 +76,8 @@ def table(frame: pd.DataFrame, caption: str, file: str | None = None) -> Table:
 def picture(caption: str, plot: Callable[..., Any], *arguments: Any, **options: Any) -> Picture | Text:
     """One of the library's plots, or a note of why it refused."""
     figure, drawn = Figure(), io.BytesIO()
-    with matplotlib.rc_context(_SVG):
+    with matplotlib.rc_context(_SVG), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The reader's browser supplies the fonts.
         try:
             plot(*arguments, ax=figure, **options)
         except ValueError as error:

@@ -11,6 +11,7 @@ from steersman.inference.summaries import mode_notes
 from steersman.models.runs import brief_list
 from steersman.reporting.analysis import Analysis
 from steersman.reporting.blocks import counted, interval, number, spread
+from steersman.reporting.plan import EVERYONE
 
 type Tables = Mapping[str, pd.DataFrame]
 
@@ -182,7 +183,8 @@ def _flown(analysis: Analysis, tables: Tables) -> str:
     inside = measures["person"].between(measures["lower"], measures["upper"])
     return (
         f"Flying the plant alone, the fitted model has {spread(error_ratios(tables), '{:.2f}'.format)} times its "
-        f"operator's RMS error. {inside.sum()} of {len(inside)} measures lie within the simulations' 90% bounds."
+        f"operator's RMS error. {inside.sum()} of {len(inside)} measures lie within the simulations' 90% bounds, "
+        f"where a right model would have about {0.9 * len(inside):.0f}."
     )
 
 
@@ -193,7 +195,7 @@ def _check(name: str, doubts: list[str], otherwise: str) -> Check:
 def _naming(flags: pd.Series, text: str) -> list[str]:
     """The text, with `{}` replaced by the operators who are flagged; nothing if none is."""
     names = flags.index.get_level_values(0)[flags.to_numpy(dtype=bool)].unique()
-    return [text.format(brief_list(names, 6))] if len(names) else []
+    return [text.format("the pooled fit" if list(names) == [EVERYONE] else brief_list(names, 6))] if len(names) else []
 
 
 def _complete(analysis: Analysis) -> Check:
@@ -236,10 +238,10 @@ def _distinct(analysis: Analysis) -> Check:
         "Some modes are unused, alike or not identified for {}; see the notes beside the estimates.",
     )
     doubts += _naming(
-        pd.Series([len(fit.rivals) > 0 for fit in fits], names),
+        pd.Series([len(each.rivals) > 0 for each in analysis.estimates.values()], names),
         "Another optimum is nearly as good for {}, so the modes have more than one reading.",
     )
-    return _check("Modes", doubts, "Every mode is used, distinct and identified, with no rival optimum.")
+    return _check("Modes", doubts, "Every mode is used, distinct and identified, and has one reading.")
 
 
 def _ranking(analysis: Analysis) -> Check | None:
@@ -279,4 +281,4 @@ def _stable(analysis: Analysis, tables: Tables) -> Check | None:
         f"Simulated and recorded RMS errors differ by more than {_FLIES_ALIKE[1]} times for {{}}.",
     )
     lost = f"at most {diverged.max():.1%} of an operator's simulated runs" if diverged.any() else "no simulated run"
-    return _check("Closed loop", doubts, f"Each model tracks about as well as its operator, and {lost} diverged.")
+    return _check("Closed loop", doubts, f"Each model's RMS error is near its operator's, and {lost} diverged.")

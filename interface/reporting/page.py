@@ -122,7 +122,7 @@ def report(
             found, made = findings.findings(analysis, tables), findings.checks(analysis, tables)
             verdict = findings.verdict(made)
             html = _render(
-                title=title or "Hidden modes of control",
+                title=title or f"Hidden modes of {'trust' if analysis.trust else 'control'}",
                 subtitle=runs.describe().split("\n")[0],
                 findings=found,
                 verdict=verdict,

@@ -111,6 +111,8 @@ def _trust(analysis: Analysis, found: Mapping[str, str]) -> list[Block]:
     for name, rows in analysis.trust.named.items():
         cells = pd.Series([interval(*row) for row in rows[_INTERVAL].to_numpy()], rows.index, name="probability")
         shown = cells.to_frame() if cells.index.nlevels == 1 else cells.unstack(sort=False)
+        if name == "observation":
+            shown = shown.add_prefix(f"{analysis.model.responses[0]} = ")
         blocks.append(table(shown, captions[name], name))
     if analysis.forecast is not None:
         blocks.append(Text("Each person's chance of intervening in their next trial is in tables/forecast.csv."))
@@ -123,9 +125,10 @@ def _estimates(analysis: Analysis, units: Units) -> list[Block]:
         text += (
             " In each mode, the response is the sum of the terms times their gains, plus noise; lag(x, n) is x, n"
             " samples earlier. Static gains and poles describe a law if its mode were held. A pole radius above 1 is"
-            " unstable, which a brief mode may well be."
+            " unstable, which a brief mode may well be, and a law that “integrates”"
+            " has no finite static gain."
         )
-    text += f" Dwell times are mean stays, in {'trials' if analysis.first.dt is None else 'seconds'}."
+    text += f" Dwell times are mean stays, in {'trials' if analysis.first.dt is None else 'seconds'}; a run's end cuts one short."
     if len(analysis.estimates) > 1:
         text += " Each operator is fitted alone, so one person's mode 1 need not do the job of another's."
     training = {EVERYONE: analysis.plan.training} if analysis.plan.pooled else analysis.plan.training.split()
@@ -246,7 +249,8 @@ def _checked_on(analysis: Analysis) -> str:
     seen = [name for name in analysis.estimates if name not in analysis.held_out]
     if not seen:
         return "The runs are held-out ones."
-    return f"For {brief_list(seen)} the runs are those that were fitted, which flatters the model."
+    whose = f"For {brief_list(seen)} the" if analysis.held_out else "The"
+    return f"{whose} runs are those that were fitted, which flatters the model."
 
 
 def _diagnostics(analysis: Analysis, tables: Tables) -> list[Block]:
@@ -256,8 +260,8 @@ def _diagnostics(analysis: Analysis, tables: Tables) -> list[Block]:
     caption = "The search for each optimum."
     if "r_hat" in facts:
         shown["R-hat"] = facts["r_hat"].map("{:.3f}".format, na_action="ignore")
-        shown["effective draws"] = facts[["ess_bulk", "ess_tail"]].min(axis=1)
-        shown["divergences"] = facts["divergences"]
+        shown["effective draws"] = facts[["ess_bulk", "ess_tail"]].min(axis=1).map("{:,.0f}".format, na_action="ignore")
+        shown["divergences"] = facts["divergences"].map("{:,.0f}".format, na_action="ignore")
         caption = "The search for each optimum, and the sampler's worst figures over all the parameters."
     blocks: list[Block] = [table(shown, caption, "diagnostics")]
     if "residuals" in tables:
