@@ -176,15 +176,22 @@ def error_ratios(tables: Tables) -> pd.Series:
     return errors["simulated"] / errors["person"]
 
 
+def placings(tables: Tables) -> pd.DataFrame:
+    """For each closed-loop measure, how many recorded values lie `below`, `within` and `above` their bounds."""
+    rows = tables["closed_loop"].dropna(subset=["person", "lower", "upper"])
+    below, above = rows["person"] < rows["lower"], rows["person"] > rows["upper"]
+    sides = pd.DataFrame({"below": below, "within": ~(below | above), "above": above})
+    return sides.groupby("measure", sort=False).sum()
+
+
 def _flown(analysis: Analysis, tables: Tables) -> str:
     if not analysis.loops:
         return ""
-    measures = tables["closed_loop"].dropna(subset=["person", "lower", "upper"])
-    inside = measures["person"].between(measures["lower"], measures["upper"])
+    counts = placings(tables).sum()
     return (
         f"Flying the plant alone, the fitted model has {spread(error_ratios(tables), '{:.2f}'.format)} times its "
-        f"operator's RMS error. {inside.sum()} of {len(inside)} measures lie within the simulations' 90% bounds, "
-        f"where a right model would have about {0.9 * len(inside):.0f}."
+        f"operator's RMS error. {counts['within']} of {counts.sum()} measures lie within the simulations' "
+        f"90% bounds, where a right model would have about {0.9 * counts.sum():.0f}."
     )
 
 

@@ -12,11 +12,11 @@ from steersman.plots.signals import one_run
 from steersman.plots.style import Units
 from steersman.reporting.analysis import Analysis
 from steersman.reporting.blocks import Block, Section, Text, interval, notes, picture, table
-from steersman.reporting.findings import Tables, error_ratios, of_modes, own_leads
+from steersman.reporting.findings import Tables, error_ratios, of_modes, own_leads, placings
 from steersman.reporting.plan import EVERYONE
 
 _FULLY_DRAWN = 8  # operators; in a larger study each gets one figure, or the page would be too long to read
-_MOST_ROWS = 40
+_MOST_ROWS = 20
 _SHOWN_SAMPLES = 400
 _INTERVAL = ["estimate", "lower", "upper", "note"]
 
@@ -128,7 +128,8 @@ def _estimates(analysis: Analysis, units: Units) -> list[Block]:
             " unstable, which a brief mode may well be, and a law that “integrates”"
             " has no finite static gain."
         )
-    text += f" Dwell times are mean stays, in {'trials' if analysis.first.dt is None else 'seconds'}; a run's end cuts one short."
+    unit = "trials" if analysis.first.dt is None else "seconds"
+    text += f" Dwell times are mean stays, in {unit}; a run's end cuts one short."
     if len(analysis.estimates) > 1:
         text += " Each operator is fitted alone, so one person's mode 1 need not do the job of another's."
     training = {EVERYONE: analysis.plan.training} if analysis.plan.pooled else analysis.plan.training.split()
@@ -151,7 +152,10 @@ def _operator(analysis: Analysis, name: Any, runs: Runs, units: Units) -> list[B
         blocks.append(picture("The probability of each mode over the trials.", sm.plot_trust, estimate, runs))
     if switching:
         caption = f"The modes through the start of one run, by {run.operators[0]}."
-        blocks.append(picture(caption, sm.plot_segmentation, estimate, run, span=_span(run), units=units))
+        signals = None if len(analysis.estimates) <= _FULLY_DRAWN else estimate.model.responses[0]
+        blocks.append(
+            picture(caption, sm.plot_segmentation, estimate, run, signals=signals, span=_span(run), units=units)
+        )
     if len(analysis.estimates) == 1:
         blocks.append(picture("The estimates, with 90% intervals.", sm.plot_gains, estimate, units=units))
         if analysis.summaries[name].index.str.startswith("static_gain").any() and estimate.dt is not None:
@@ -234,10 +238,14 @@ def _closed_loop(analysis: Analysis, tables: Tables, found: Mapping[str, str], u
     }
     blocks = [*_opening(found, "Closed loop"), Text(method)]
     blocks.append(table(pd.DataFrame(columns), "RMS error, recorded and simulated.", "closed_loop"))
+    if len(analysis.loops) > 1:
+        caption = "How often each recorded measure lies below, within and above its simulations' bounds."
+        blocks.append(table(placings(tables).rename(index=lambda name: name.replace("_", " ")), caption))
+    if len(analysis.loops) > _FULLY_DRAWN:
+        return [*blocks, *(Text(f"{name}: {' '.join(each.notes)}", "detail") for name, each in analysis.loops.items())]
     for name, check in analysis.loops.items():
         own: list[Block] = [Text(" ".join(check.notes), "detail")]
-        if len(analysis.loops) <= _FULLY_DRAWN:
-            own.append(picture(f"Where {name} falls among the simulations.", sm.plot_closed_loop, check, units=units))
+        own.append(picture(f"Where {name} falls among the simulations.", sm.plot_closed_loop, check, units=units))
         if len(analysis.loops) == 1:
             caption = "The recorded responses and spectra, over the band of the simulations."
             own.append(picture(caption, sm.plot_closed_loop_curves, check, units=units))
