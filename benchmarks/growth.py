@@ -1,4 +1,4 @@
-"""How time and memory grow with the data, and the cost of starting: python benchmarks/growth.py [samples|study|start]"""
+"""Time and memory as the data grows, and the cost of starting: python benchmarks/growth.py [samples|study|start]"""
 
 import argparse
 import os
@@ -48,7 +48,10 @@ def study() -> None:
     import steersman as sm
 
     pilots = sm.simulated_pilots(100)
-    frames = [sm.simulate(pilot, sm.FlyingBrick(), replicates=20).frame.assign(operator=name) for name, pilot in pilots.items()]
+    frames = [
+        sm.simulate(pilot, sm.FlyingBrick(), replicates=20).frame.assign(operator=name)
+        for name, pilot in pilots.items()
+    ]
     frame, results, model = pd.concat(frames), {}, sm.paper_controller()
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder, "study.csv"), index=False, float_format="%.6g")

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
-import pandas as pd
 
 from steersman.inference.common_samples import CommonSamples, common_samples, declared
 from steersman.inference.folds import Fold, Group, plan_groups
@@ -121,8 +120,7 @@ class Contest:
         if not folds:
             self.notes.append(f"Left out {group.name}: no sample there can be held out and scored by every candidate.")
             return []
-        data = hashlib.sha256(repr([list(runs.frame), runs.dt, dict(runs.resolution), self.seed]).encode())
-        data.update(pd.util.hash_pandas_object(runs.frame).to_numpy().tobytes())
+        data = hashlib.sha256(f"{runs.digest()} {self.seed}".encode())
         data.update(np.packbits([common.rows, *(common.cells[name] for name in sorted(common.cells))]).tobytes())
 
         def task(name: str, fold: Fold, whole: bool = False) -> Task:

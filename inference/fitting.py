@@ -12,8 +12,8 @@ import xarray as xr
 
 from steersman.inference import curvature, summaries
 from steersman.inference.estimate import Estimate, checked_runs
-from steersman.inference.kernels import climbing
 from steersman.inference.identification import unidentified
+from steersman.inference.kernels import climbing
 from steersman.inference.labels import Labels
 from steersman.inference.layout import Layout
 from steersman.inference.prior import Prior
@@ -84,7 +84,7 @@ class Fit(summaries.Summarised, Estimate):
         return self.point + np.vstack([half, -half])[:count]
 
     def summary(self, probability: float = 0.9) -> pd.DataFrame:
-        """Estimates, standard errors and intervals from the curvature, with what a control engineer reads from them."""
+        """Estimates, with errors and intervals from the curvature; then static gains, poles and times."""
         return summaries.of_fit(self, probability)
 
     @property
@@ -96,7 +96,7 @@ class Fit(summaries.Summarised, Estimate):
     def headline(self) -> str:
         kind = "Maximum-likelihood fit" if self.model.prior is None else "Fit"
         return (
-            f"{kind} of {self.layout.modes} mode(s) to {self.samples:,} samples ({self.unscored:,} more left unscored): "
+            f"{kind} of {self.layout.modes} mode(s) to {self.samples:,} samples ({self.unscored:,} more unscored): "
             f"log-likelihood {self.log_likelihood:,.2f}. {self.optima['found'].iloc[0]} of "
             f"{self.optima['found'].sum()} finished starts reached this optimum, the best of {len(self.optima)}."
         )

@@ -80,4 +80,4 @@ def hmm_logp(log_initial: Any, log_transition: Any, log_emission: Any, lengths: 
         raise ValueError(f"hmm_logp needs arguments of 1, 3, 2 and 1 dimensions, not {ranks}")
     if "int" not in tensors[3].dtype:
         raise ValueError(f"lengths must be whole numbers, not {tensors[3].dtype}")
-    return ForwardBackward()(*tensors[:3], tensors[3].astype("int64"))[0]
+    return ForwardBackward().value(*tensors[:3], tensors[3].astype("int64"))

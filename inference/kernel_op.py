@@ -16,6 +16,10 @@ class KernelOp(Op):
     __props__ = ()
     kernel: Any
 
+    def value(self, *inputs: Any) -> Any:
+        """The first output. The others are its derivatives, for `pullback`."""
+        return self.make_node(*inputs).outputs[0]
+
     def perform(self, node: Any, inputs: Any, output_storage: Any) -> None:
         for storage, value in zip(output_storage, type(self).kernel(*inputs), strict=True):
             storage[0] = value

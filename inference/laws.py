@@ -67,7 +67,8 @@ def _linear_forms(program: Program) -> dict[int, _Form | None]:
     lines: list[_Form | None] = []
     outputs = {}
     for code, left, right in program.code.tolist():
-        operation, form = OPERATIONS[code], None
+        operation = OPERATIONS[code]
+        form: _Form | None = None
         if operation in ("number", "column"):
             form = {None: program.numbers[left]} if operation == "number" else {(program.signals[left], right): 1.0}
         elif operation == "store":

@@ -172,7 +172,8 @@ class Parameters:
         if any(block.family == STUDENT for block in blocks):
             self._new("dof", coords, link="dof", floor=np.zeros(shape)).offset[:] = np.nan
         for block in blocks:
-            pooled, cell = encoding.pooled[block.response], (block.mode, responses.index(block.response))[: len(shape)]
+            pooled = encoding.pooled[block.response]
+            cell: Any = (block.mode, responses.index(block.response))[: len(shape)]
             columns = np.array([terms.index(label) for label in block.columns.labels])
             gains.matrix[(block.gains[None], *cell, columns[:, None])] = pooled.unit * block.basis.matrix
             gains.offset[(*cell, columns[list(block.columns.constant)])] = pooled.centre

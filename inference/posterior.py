@@ -53,14 +53,14 @@ class Posterior(summaries.Summarised, Estimate):
         return xr.DataTree.from_dict(groups)
 
     def summary(self, probability: float = 0.9) -> pd.DataFrame:
-        """Means and central intervals with their diagnostics, then static gains, poles, time in mode and dwell times."""
+        """Means, central intervals and diagnostics; then static gains, poles, time in mode and dwell times."""
         tables = [
             summaries.interval_table(self.parameters.labels, self.parameters.flat(self.points), probability),
             summaries.law_table(self, self.draws(1000), probability),
         ]
         for name, draws in self.behaviour.items():
             tables.append(summaries.interval_table(labels_of(name, [self.model.mode_names]), draws, probability))
-        return summaries.finished(pd.concat(tables), self.fit).join(self.diagnostics.table)
+        return summaries.finished(pd.concat(tables), self.fit.unidentified).join(self.diagnostics.table)
 
     @property
     def notes(self) -> list[str]:
@@ -77,4 +77,5 @@ class Posterior(summaries.Summarised, Estimate):
     def headline(self) -> str:
         chains, draws = self.statistics["diverging"].shape
         verdict = repr(self.diagnostics) if self.diagnostics.ok else "Not every check passed."
-        return f"Posterior of {self.layout.modes} mode(s) on {self.fit.samples:,} samples: {chains} chains of {draws:,} draws. {verdict}"
+        subject = f"Posterior of {self.layout.modes} mode(s) on {self.fit.samples:,} samples"
+        return f"{subject}: {chains} chains of {draws:,} draws. {verdict}"

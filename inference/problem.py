@@ -138,7 +138,8 @@ class Problem:
             for name, rank in ranks.items()
         }
         task = records.SMOOTH if {"smoothed", "switches"} & set(wanted) else records.FILTER
-        self.ask(point, task, **{name: arrays[name] for name in wanted}, **({} if carry is None else {"carry": carry}))
+        asked = {name: arrays[name] for name in wanted} | ({} if carry is None else {"carry": carry})
+        self.ask(point, task, 0.0, **asked)
         return Smoothed(**arrays)
 
     def counts(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:

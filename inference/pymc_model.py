@@ -48,8 +48,8 @@ class Density(KernelOp):
 
     kernel = _density
 
-    def make_node(self, point: Any, problem: Any, responses: Any) -> Apply:
-        return Apply(self, [point, problem, responses], [pt.dscalar(), point.type()])
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, inputs, [pt.dscalar(), inputs[0].type()])
 
     def infer_shape(self, *arguments: Any) -> Any:
         return [(), arguments[-1][0]]
@@ -70,7 +70,8 @@ def build_model(model: Model, runs: Runs, *, start: Estimate | None = None) -> p
 
     Its one free variable, `point`, holds the unconstrained coordinates with the prior written in them, so that
     `pm.find_MAP` has the same optimum as EM. `gains`, `noise` and the rest are deterministics in the user's units, and
-    `responses` is observed. Predictive draws keep the recorded terms. The initial point is `start`, or else EM's optimum.
+    `responses` is observed. Predictive draws keep the recorded terms. The initial point is `start`, or else EM's
+    optimum.
     """
     problem, design = training_problem(model, runs)
     layout, prior = problem.layout, problem.prior
@@ -78,7 +79,7 @@ def build_model(model: Model, runs: Runs, *, start: Estimate | None = None) -> p
     initial = fit_problem(problem, design).point if start is None else translated(start, layout)
     named = Parameters(layout).named
     coords = {dim: list(names) for parameter in named.values() for dim, names in parameter.coords.items()}
-    coords |= {"free": range(layout.free), "row": design.rows, "observed": layout.model.observed}
+    coords |= {"free": list(range(layout.free)), "row": design.rows.tolist(), "observed": layout.model.observed}
 
     def draw_point(*_: Any, rng: np.random.Generator, size: Any = None) -> np.ndarray:
         return _repeated(lambda: prior.draw(rng), size)
@@ -96,7 +97,7 @@ def build_model(model: Model, runs: Runs, *, start: Estimate | None = None) -> p
             "point",
             packed,
             centre,
-            logp=lambda value, packed, _: Density()(value, packed, pt.as_tensor(np.empty((0, 0))))[0],
+            logp=lambda value, packed, _: Density().value(value, packed, pt.as_tensor(np.empty((0, 0)))),
             random=draw_point,
             support_point=lambda variable, size, packed, centre: centre,
             signature="(b),(f)->(f)",
@@ -110,7 +111,7 @@ def build_model(model: Model, runs: Runs, *, start: Estimate | None = None) -> p
             point,
             packed,
             recorded,
-            logp=lambda value, point, packed, _: Density()(point, packed, value)[0],
+            logp=lambda value, point, packed, _: Density().value(point, packed, value),
             random=draw_observed,
             signature="(f),(b),(s,o)->(s,o)",
             observed=recorded,

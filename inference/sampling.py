@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from steersman.inference.population.result import Population
 
 _TARGET_ACCEPT, _ATTEMPTS = 0.8, 3
-_COSTLY = 128  # gradients a kept draw, past which more thinning would take long and is unlikely to settle a disagreement
+_COSTLY = 128  # gradients a kept draw, past which more thinning is slow and unlikely to settle a disagreement
 _APART = 0.99  # A rival's chain is apart if, in some coordinate, its median lies outside this share of the draws.
 
 

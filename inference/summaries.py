@@ -1,5 +1,6 @@
 """Fits and posteriors as tables and plain sentences."""
 
+from collections.abc import Sequence
 from itertools import combinations
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
@@ -86,11 +87,11 @@ def behaviour(starts: np.ndarray, switches: np.ndarray, dt: float | None) -> dic
     }
 
 
-def finished(table: pd.DataFrame, fit: "Fit") -> pd.DataFrame:
+def finished(table: pd.DataFrame, unidentified: Sequence[str]) -> pd.DataFrame:
     """Without entries that do not exist, and with no number for those that the design cannot determine."""
     table = table[table["estimate"].notna() | (table["note"] != "")].copy()
-    loose = table.index.isin(fit.unidentified)
-    if any(label.startswith(("initial", "observation")) for label in fit.unidentified):
+    loose = table.index.isin(unidentified)
+    if any(label.startswith(("initial", "observation")) for label in unidentified):
         loose |= table.index.str.startswith(("time_in_mode", "dwell_time"))
     table.loc[loose, ["estimate", "sd", "lower", "upper"]] = np.nan
     table.loc[loose, "note"] = "not identified"
@@ -112,7 +113,7 @@ def of_fit(fit: "Fit", probability: float) -> pd.DataFrame:
         pd.DataFrame({"estimate": values, "note": ""}, index=labels_of(name, [fit.model.mode_names]))
         for name, values in behaviour(fit.starts, fit.switches, fit.dt).items()
     ]
-    return finished(pd.concat([table, law_table(fit, draws[::4], probability, fit.point), *times]), fit)
+    return finished(pd.concat([table, law_table(fit, draws[::4], probability, fit.point), *times]), fit.unidentified)
 
 
 def fit_notes(fit: "Fit") -> list[str]:

@@ -215,7 +215,7 @@ def _population(layout: Layout, groups: _Groups) -> Population:
 
 def _operator_groups(operator: OperatorPosterior) -> _Groups:
     groups = _estimate_groups(operator)
-    groups["coordinates"].attrs["facts"] = _json([operator.chains, operator.who, operator.notes])
+    groups["coordinates"].attrs["facts"] = _json([operator.chains, operator.who, operator.notes, operator.unidentified])
     return groups
 
 

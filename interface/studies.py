@@ -212,7 +212,5 @@ def _digest(job: partial) -> str:
         return value.tolist() if hasattr(value, "tolist") else repr(value)
 
     model, runs = job.args
-    facts = [version("steersman"), job.func.__name__, model.to_dict(), job.keywords, runs.dt, dict(runs.resolution)]
-    digest = hashlib.sha256(json.dumps([facts, list(runs.frame)], default=plain).encode())
-    digest.update(pd.util.hash_pandas_object(runs.frame, index=False).to_numpy().tobytes())
-    return digest.hexdigest()
+    facts = [version("steersman"), job.func.__name__, model.to_dict(), job.keywords, runs.digest()]
+    return hashlib.sha256(json.dumps(facts, default=plain).encode()).hexdigest()

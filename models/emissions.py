@@ -104,7 +104,7 @@ class Normal(Continuous):
 
 @dataclass(frozen=True, kw_only=True)
 class StudentT(Continuous):
-    """A linear law with heavy-tailed noise. `dof` fixes the degrees of freedom; by default each mode's are estimated."""
+    """A linear law with heavy-tailed noise. Each mode's degrees of freedom are estimated, unless `dof` fixes them."""
 
     dof: float | None = None
 

@@ -14,7 +14,7 @@ from steersman.models.terms import syntax
 
 @dataclass(frozen=True)
 class Model:
-    """A person is in one hidden mode at a time, and `P(mode j now | mode i before) = softmax_j(weights[i, j] · context)`.
+    """A person is in one hidden mode at a time, and `P(j now | i before) = softmax_j(weights[i, j] · context)`.
 
     Attributes:
         modes: How many, or their names.

@@ -1,5 +1,6 @@
 """Recordings in one tidy form: rows grouped by run, in time order, on one clock."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -55,6 +56,12 @@ class Runs:
     def operators(self) -> list:
         """The operators, in order of first appearance."""
         return self.keys["operator"].drop_duplicates().tolist()
+
+    def digest(self) -> str:
+        """A hash of everything that a result could depend on."""
+        digest = hashlib.sha256(repr([list(self.frame), self.dt, dict(self.resolution)]).encode())
+        digest.update(pd.util.hash_pandas_object(self.frame, index=False).to_numpy().tobytes())
+        return digest.hexdigest()
 
     def __len__(self) -> int:
         return len(self.bounds) - 1

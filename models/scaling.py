@@ -50,7 +50,7 @@ class Pooled:
 
 
 def _size(column: np.ndarray, centred: bool) -> float:
-    """From a column of `moments.triangle`, the standard deviation or root mean square. A constant keeps its own size."""
+    """A `moments.triangle` column's standard deviation or root mean square. A constant keeps its own size."""
     spread, whole = float(np.linalg.norm(column[1:])), float(np.linalg.norm(column))
     return spread if centred and spread > 1e-12 * whole else whole or 1.0
 

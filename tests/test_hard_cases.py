@@ -222,7 +222,10 @@ def test_chains_in_different_optima_are_kept_apart():
     model = sm.Model(2, [sm.Normal("y")])
     posterior = sm.sample(model, sm.read_runs(pd.DataFrame({"y": y, "run": np.repeat([1, 2, 3], 150)})), draws=300)
     assert any("stayed apart" in note for note in posterior.notes)
-    levels = [sorted(posterior.idata[group]["gains"].mean(("chain", "draw", "term")).values) for group in ("posterior", "rival_1")]
+    levels = [
+        sorted(posterior.idata[group]["gains"].mean(("chain", "draw", "term")).values)
+        for group in ("posterior", "rival_1")
+    ]
     np.testing.assert_allclose(sorted(levels), [[-3, 1.5], [-1.5, 3]], atol=0.1)
 
 

@@ -10,7 +10,7 @@ def follow_back(pointers: np.ndarray, mode: int, path: np.ndarray) -> None:
     """Trace Viterbi's base-16 back pointers from the last sample's best mode."""
     for t in range(len(pointers) - 1, -1, -1):
         path[t] = mode
-        mode = (np.int64(pointers[t]) >> (4 * mode)) & 15
+        mode = (int(pointers[t]) >> (4 * mode)) & 15
 
 
 @entry

@@ -29,7 +29,8 @@ PLAIN, LOG_SCALE, CAUTIOUS = range(3)
 
 # One call. All but `task` and `prior` are addresses, and zero means "not wanted".
 REQUEST = Record(
-    "task point responses carry gradient information target evidence predicted filtered smoothed switches pointers counts",
+    "task point responses carry gradient information target "
+    "evidence predicted filtered smoothed switches pointers counts",
     "prior",
 )
 FILTER, SMOOTH, VITERBI, PRIOR_ONLY = range(4)

@@ -16,12 +16,13 @@ class OperatorPosterior(summaries.Summarised, Estimate):
 
     Attributes:
         who: Whose parameters these are, in words.
-        notes: The population's.
+        notes, unidentified: The population's.
     """
 
     chains: int
     who: str
     notes: list[str]
+    unidentified: list[str]
 
     @cached_property
     def params(self) -> xr.Dataset:
@@ -32,7 +33,7 @@ class OperatorPosterior(summaries.Summarised, Estimate):
         """Means and central intervals, then static gains and poles."""
         table = summaries.interval_table(self.parameters.labels, self.parameters.flat(self.points), probability)
         table = pd.concat([table, summaries.law_table(self, self.draws(1000), probability)])
-        return table[table["estimate"].notna() | (table["note"] != "")]
+        return summaries.finished(table, self.unidentified)
 
     @property
     def headline(self) -> str:

@@ -83,7 +83,7 @@ class Population(summaries.Summarised, Estimate):
         differences = between(self.parameters, members, self.sampled, first, second)
         table = summaries.interval_table(self.parameters.labels, differences, probability)
         table.insert(4, "positive", (differences > 0).mean(axis=0))
-        table = summaries.finished(table[table["sd"] > 1e-12 * table["estimate"].abs()], self.fit)
+        table = summaries.finished(table[table["sd"] > 1e-12 * table["estimate"].abs()], self.fit.unidentified)
         return table.assign(positive=table["positive"].where(table["estimate"].notna()))
 
     def parts(self, runs: Runs) -> tuple[Runs, list[tuple[Estimate, Problem]]]:
@@ -150,7 +150,7 @@ class Population(summaries.Summarised, Estimate):
         part = self.params[[kind + name for name in self.parameters.named]]
         labels, values = variables.flattened(part if group is None else part.isel(group=[self._group(group)]))
         table = summaries.interval_table(self.parameters.labels, values.reshape(-1, len(labels)), probability)
-        return summaries.finished(table.assign(label=labels), self.fit)
+        return summaries.finished(table.assign(label=labels), self.fit.unidentified)
 
     def _group(self, group: Any) -> int:
         if self.members.by is None:
@@ -161,4 +161,5 @@ class Population(summaries.Summarised, Estimate):
         return "" if group is None else f" of {self.members.by} {group!r}"
 
     def _posterior(self, points: np.ndarray, who: str) -> OperatorPosterior:
-        return OperatorPosterior(self.layout, points, len(self.statistics["diverging"]), who, self.notes)
+        chains = len(self.statistics["diverging"])
+        return OperatorPosterior(self.layout, points, chains, who, self.notes, list(self.fit.unidentified))

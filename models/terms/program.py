@@ -170,7 +170,8 @@ class Program:
     def _discrete(self, node: ast.expr, lag: int) -> tuple[str, int] | None:
         """The discrete column that a node is, perhaps lagged."""
         while isinstance(node, ast.Call) and ast.unparse(node.func) == "lag":
-            node, lag = node.args[0], lag + syntax.shift_of(node, self.vocabulary.dt)
+            lag += syntax.shift_of(node, self.vocabulary.dt)
+            node = node.args[0]
         column = syntax.column_of(node)
         return (column, lag) if column is not None and column in self.vocabulary.levels else None
 
