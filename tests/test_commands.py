@@ -153,4 +153,5 @@ def test_the_demo_recovers_the_pilots(printed):
     assert value["right"] == value["labelled"] == 12
     assert sm.read_runs("demo/trials.csv").dt == pytest.approx(0.05)
     assert sm.load("demo/posteriors")["pilot_1"].dt == pytest.approx(0.1)
+    assert value["report"]["findings"]["Model"].startswith("Of 4 models, “3 modes” predicts held-out data best")
     assert main(["demo", "--out", "demo"]) == 2

@@ -172,4 +172,5 @@ def test_bad_options_are_refused_before_any_work(tmp_path, options, cause):
 def test_intervals_show_the_digits_that_their_width_supports():
     assert blocks.interval(-0.52341, -0.5612, -0.4809) == "−0.523 (−0.561 to −0.481)"
     assert blocks.interval(1234.5, 1100.2, 1390.9) == "1,234 (1,100 to 1,391)"
+    assert blocks.interval(1.19, 0.41, 15.2) == "1.2 (0.4 to 15.2)"
     assert blocks.interval(np.nan, np.nan, np.nan, "not identified") == "not identified"

@@ -15,7 +15,7 @@ from steersman.plots.panels import Drawn, Panels, Target, frequency_axis, title
 from steersman.plots.style import GREY, INK, SIMULATED, Units, band_key, chosen, line_key, literal, tick_labels, unit_of
 
 # Each has its words, and a unit in which `{error}` and `{control}` stand for the user's own.
-_MEASURES = {
+MEASURES = {
     "rms_error": ("RMS error", "{error}"),
     "control_effort": ("control effort", "{control}"),
     "still_share": ("share of time still", ""),
@@ -57,7 +57,7 @@ def plot_closed_loop(check: ClosedLoopCheck, *, units: Units = None, ax: Target 
             axes.plot(upper if upper >= reach else np.nan, height, ">", color=SIMULATED)
             axes.plot(row["mcruer"], height, "x", color=GREY, mew=1.5)
             axes.plot(row["person"], height, "o", color=INK, markerfacecolor="white" if outside else INK, mew=1.5)
-        words, unit = _MEASURES.get(measure, (measure, ""))
+        words, unit = MEASURES.get(measure, (measure, ""))
         axes.set(xlabel=_label(words, unit, units, names[0]), ylim=(len(names) - 0.4, -0.6), xmargin=0.1)
         axes.set_yticks(range(len(names)), tick_labels(names, 12))
         axes.tick_params(axis="y", length=0)

@@ -63,7 +63,8 @@ def notes(texts: Sequence[str]) -> list[Block]:
 
 def table(frame: pd.DataFrame, caption: str, file: str | None = None) -> Table:
     """The index names the rows, and a label that repeats the one above is left blank."""
-    rows, above = [], ()
+    rows = []
+    above: tuple = ()
     for key, values in zip(frame.index, frame.astype(object).to_numpy(), strict=True):
         key = key if isinstance(frame.index, pd.MultiIndex) else (key,)
         labels = ["" if key[: level + 1] == above[: level + 1] else str(part) for level, part in enumerate(key)]
@@ -97,6 +98,7 @@ def number(value: Any) -> str:
         return f"{value:,}".replace("-", "−")
     if not isinstance(value, float | np.floating):
         return "" if value is None else str(value)
+    value = float(value)
     if not math.isfinite(value):
         return "" if math.isnan(value) else "−∞" if value < 0 else "∞"
     return format(value, "z,.0f" if 99.95 <= abs(value) < 1e7 or not value else "z#.3g").replace("-", "−")
@@ -108,7 +110,10 @@ def interval(estimate: float, lower: float, upper: float, note: str = "") -> str
         return note
     if not 1e-9 * abs(estimate) < upper - lower < math.inf:
         return number(estimate)
-    places = max(1 - math.floor(math.log10(upper - lower)), 0)
+    # One far bound must not round away the estimate and the near one.
+    nearer = min(estimate - lower, upper - estimate)
+    width = max(2 * nearer, (upper - lower) / 100) if nearer > 0 else upper - lower
+    places = max(1 - math.floor(math.log10(width)), 0)
     form = f"z,.{places}f" if places <= 6 and upper - lower < 1e7 else ".3g"
     return f"{estimate:{form}} ({lower:{form}} to {upper:{form}})".replace("-", "−")
 

@@ -22,6 +22,7 @@ from steersman.models.runs import Runs
 from steersman.plots.style import Units, unit_of
 from steersman.reporting import findings
 from steersman.reporting.analysis import Settings, analyse
+from steersman.reporting.findings import Check
 from steersman.reporting.plan import make_plan
 from steersman.reporting.provenance import provenance
 from steersman.reporting.sections import sections
@@ -46,7 +47,7 @@ class Report:
     path: Path
     findings: dict[str, str]
     verdict: str
-    checks: list[findings.Check]
+    checks: list[Check]
     estimates: dict[Any, Any]
     tables: dict[str, pd.DataFrame]
     failures: list[str]

@@ -8,6 +8,7 @@ import pandas as pd
 import steersman as sm
 from steersman.inference.display import by_mode
 from steersman.models.runs import Runs, brief_list
+from steersman.plots.closed_loop import MEASURES
 from steersman.plots.signals import one_run
 from steersman.plots.style import Units
 from steersman.reporting.analysis import Analysis
@@ -240,7 +241,9 @@ def _closed_loop(analysis: Analysis, tables: Tables, found: Mapping[str, str], u
     blocks.append(table(pd.DataFrame(columns), "RMS error, recorded and simulated.", "closed_loop"))
     if len(analysis.loops) > 1:
         caption = "How often each recorded measure lies below, within and above its simulations' bounds."
-        blocks.append(table(placings(tables).rename(index=lambda name: name.replace("_", " ")), caption))
+        blocks.append(
+            table(placings(tables).rename(index={name: words for name, (words, _) in MEASURES.items()}), caption)
+        )
     if len(analysis.loops) > _FULLY_DRAWN:
         return [*blocks, *(Text(f"{name}: {' '.join(each.notes)}", "detail") for name, each in analysis.loops.items())]
     for name, check in analysis.loops.items():
