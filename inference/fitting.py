@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from steersman.inference import curvature, summaries
-from steersman.inference.estimate import Estimate, checked_runs
+from steersman.inference.estimate import Estimate, checked_estimate, checked_runs
 from steersman.inference.identification import unidentified
 from steersman.inference.kernels import climbing
 from steersman.inference.labels import Labels
@@ -136,7 +136,7 @@ def fit(
 
     Args:
         starts: Exactly this many random starts. By default the search goes on until it stops finding better optima.
-        start: Instead of searching, climb from the parameters of this fit.
+        start: Instead of searching, climb from the parameters of this fit, and from its rival optima.
         iterations: The most steps for any start.
         method: "auto" finishes with quasi-Newton steps; "em" takes EM steps only.
     """
@@ -176,8 +176,7 @@ def fit_problem(
     elif starts is not None:
         raise ValueError("give start or starts, not both")
     else:
-        point = start if isinstance(start, np.ndarray) else translated(start, layout)
-        optima = [Climb(point, np.zeros(1))]
+        optima = _climbs_from(start, layout)
     close = [
         each for each in optima[:4] if each.value >= optima[0].value - (RIVALRY + 1 if part is problem else _DOUBT)
     ]
@@ -217,6 +216,16 @@ def _spread(samples: int) -> np.ndarray:
     """Evenly spaced pieces of a long design."""
     length = _SEARCHED // _PIECES
     return (np.linspace(0, samples - length, _PIECES).astype(int)[:, None] + np.arange(length)).ravel()
+
+
+def _climbs_from(start: Estimate | np.ndarray, layout: Layout) -> list[Climb]:
+    """A fit brings its rival optima along, and how often its search found each."""
+    if isinstance(start, np.ndarray):
+        return [Climb(start, np.zeros(1))]
+    if not isinstance(start, Fit):
+        return [Climb(translated(checked_estimate(start), layout), np.zeros(1))]
+    points = [translated(Estimate(start.layout, point[None]), layout) for point in (start.point, *start.rivals)]
+    return [Climb(point, np.zeros(1), found=found) for point, found in zip(points, start.optima["found"], strict=False)]
 
 
 def translated(start: Estimate, layout: Layout) -> np.ndarray:

@@ -128,7 +128,7 @@ def sample_problem(problem: Problem, fit: Fit, settings: Settings, rng: np.rando
             break
         centre, root = _refined(problem, points, centre, root)
         target_accept = 1 - (1 - target_accept) / (5 if diagnostics.divergences else 1.5)
-        thinning += 2 * (disagree and not diagnostics.divergences)
+        thinning *= 1 if diagnostics.divergences else 2
 
     rivals, alone = [], replace(settings, chains=1, target_accept=first_target)
     for point in fit.rivals:

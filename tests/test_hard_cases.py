@@ -220,8 +220,10 @@ def test_chains_in_different_optima_are_kept_apart():
     noise = np.random.default_rng(0).normal(size=150) * 0.3
     y = np.concatenate([noise - 3, np.r_[noise[:75], -noise[:75]], 3.003 - noise])
     model = sm.Model(2, [sm.Normal("y")])
-    posterior = sm.sample(model, sm.read_runs(pd.DataFrame({"y": y, "run": np.repeat([1, 2, 3], 150)})), draws=300)
+    runs = sm.read_runs(pd.DataFrame({"y": y, "run": np.repeat([1, 2, 3], 150)}))
+    posterior = sm.sample(model, runs, draws=300)
     assert any("stayed apart" in note for note in posterior.notes)
+    assert len(sm.fit(model, runs, start=posterior.fit).rivals) == len(posterior.fit.rivals)
     levels = [
         sorted(posterior.idata[group]["gains"].mean(("chain", "draw", "term")).values)
         for group in ("posterior", "rival_1")

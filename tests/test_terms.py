@@ -74,7 +74,8 @@ def test_seconds_and_axes_are_resolved_for_the_data():
     "term",
     [
         "__import__('os').getcwd()", "a.real", "a[0]", "lambda: 1", "[a for a in b]", "open('x')", "(a := 1)", "f'{a}'",
-        "lag(a, -1)", "lag(a, 1.5)", "lag(a, b)", "lag(a, 1001)", "lag(lag(a, 600), 600)", "", "a +", "0 < a < 1", "1e999",
+        "lag(a, -1)", "lag(a, 1.5)", "lag(a, b)", "lag(a, 1001)", "lag(lag(a, 600), 600)",
+        "", "a +", "0 < a < 1", "1e999",
         "abs(" * 30 + "a" + ")" * 30, "a + " * 200 + "a", "kind + 1", "kind == 'z'",
         "'text'", "a\0", "9" * 400,
     ],

@@ -163,10 +163,8 @@ def _estimate(analysis: Analysis, folder: Path) -> None:
     if (draws := analysis.settings.draws) and analysis.model.prior is not None:
         with analysis.stage("Sampling"):
             runs, where = _of(analysis, analysis.plan.training, fits), folder / "posteriors"
-            # Without a start the sampler searches again, and gives each rival optimum chains of its own.
-            starts = {name: fit for name, fit in fits.items() if not len(fit.rivals)}
             analysis.estimates |= _each(
-                analysis, sample_each, runs, where, "Sampling operator", start=starts, draws=draws
+                analysis, sample_each, runs, where, "Sampling operator", start=dict(fits), draws=draws
             )
 
 
