@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import FixedLocator
 
 from steersman.models.runs import KEYS, Runs
 from steersman.plots.panels import Drawn, Panels, Target, nats_axis
@@ -36,6 +37,8 @@ def plot_evidence(evidence: pd.DataFrame, *, operator: object = None, run: objec
             axes.plot(timeline.x, line, dashes, color=colour, linewidth=width, zorder=2 + 1 / (1 + rank))
         axes.set_ylabel(label)
     nats_axis(panels.axes[0], 10)
+    if panels.axes[0].get_ylim()[0] > -100:  # Powers of ten alone would leave the logarithmic part without a tick.
+        panels.axes[0].yaxis.set_major_locator(FixedLocator([-30, -10, -5, 0, 5, 10, 30, 100]))
     timeline.label(panels.axes)
     named = zip(order[: 1 + len(_RIVALS)], styles, strict=False)
     keys = [line_key(literal(numbers.columns[each], 24), colour, linestyle=dashes) for each, (colour, dashes) in named]

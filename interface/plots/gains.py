@@ -62,7 +62,7 @@ def plot_gains(
             if cell in table:
                 values[row, : len(table[cell])] = table[cell]
         draw_forest(axes, labels, values, absent=[cell not in table for table in tables])
-        axes.locator_params(axis="x", nbins=3)
+        axes.locator_params(axis="x", nbins=3, min_n_ticks=3)
         axes.ticklabel_format(axis="x", scilimits=(-4, 4))
         axes.set_title(heading, fontsize="small" if columns > 2 else "medium")
         if cell[0].startswith("observation"):
