@@ -91,7 +91,7 @@ def test_pages_name_only_what_exists(page):
 
 
 def test_the_api_page_has_a_line_for_every_public_name():
-    rows = re.findall(r"^\| `sm\.(\w+)[^|]*\| \w", prose(ROOT / "docs/api.md"), re.MULTILINE)
+    rows = re.findall(r"^\| `sm\.(\w+)[^|]*\| [^\s|]", prose(ROOT / "docs/api.md"), re.MULTILINE)
     assert sorted(rows) == sm.__all__
 
 
