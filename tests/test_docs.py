@@ -87,7 +87,7 @@ def test_relative_links_resolve(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_pages_name_only_what_exists(page):
-    assert set(re.findall(r"\bsm\.(\w+)", page.read_text(encoding="utf-8"))) <= set(sm.__all__)
+    assert set(re.findall(r"\bsm\.(\w+)\b(?!\*)", page.read_text(encoding="utf-8"))) <= set(sm.__all__)
 
 
 def test_the_api_page_has_a_line_for_every_public_name():
