@@ -13,7 +13,7 @@ import xarray as xr
 from scipy import stats
 
 import steersman as sm
-from steersman.inference.fitting import training_problem
+from steersman.inference.em.fitting import training_problem
 from steersman.inference.parameters import Parameters
 from steersman.inference.population import variables
 from steersman.inference.population.members import Members

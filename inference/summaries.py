@@ -15,7 +15,7 @@ from steersman.inference.laws import linear_laws
 from steersman.inference.parameters import labels_of
 
 if TYPE_CHECKING:
-    from steersman.inference.fitting import Fit
+    from steersman.inference.em.fitting import Fit
 
 _NORMAL_DRAWS = 2000
 _MORE = "± is one standard deviation, and ranges hold 90%. summary() has every parameter."

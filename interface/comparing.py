@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from steersman.fold_folder import FoldFolder
-from steersman.inference.comparison import Comparison, cross_validated
-from steersman.inference.contest import Contest, Rules
 from steersman.inference.estimate import checked_runs
-from steersman.inference.model_search import CONTEXTS, NOISES, ModelSearch, search_space, search_structures
+from steersman.inference.selection.comparison import Comparison, cross_validated
+from steersman.inference.selection.contest import Contest, Rules
+from steersman.inference.selection.model_search import CONTEXTS, NOISES, ModelSearch, search_space, search_structures
 from steersman.models.model import Model
 from steersman.models.runs import Runs
 

@@ -7,7 +7,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from steersman.inference.held_out import FoldScore
+from steersman.inference.selection.held_out import FoldScore
 from steersman.writing import atomic_path
 
 

@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from steersman.inference.diagnostics import Diagnostics
+from steersman.inference.em.fitting import Fit
 from steersman.inference.estimate import Estimate
-from steersman.inference.fitting import Fit
 from steersman.inference.layout import Layout
+from steersman.inference.mcmc.diagnostics import Diagnostics
+from steersman.inference.mcmc.posterior import Posterior
 from steersman.inference.population.draws import OperatorPosterior
 from steersman.inference.population.members import Members
 from steersman.inference.population.result import Population
 from steersman.inference.population.variables import Draws
-from steersman.inference.posterior import Posterior
 from steersman.models import checks
 from steersman.models.encoding import Encoding
 from steersman.writing import atomic_path, check_writable, file_stem

@@ -15,8 +15,8 @@ from typing import Any
 
 import pandas as pd
 
+from steersman.inference.em.fitting import fit
 from steersman.inference.estimate import Estimate, checked_runs
-from steersman.inference.fitting import fit
 from steersman.inference.jobs import run_jobs
 from steersman.models.model import Model
 from steersman.models.runs import Runs, brief_list
@@ -96,7 +96,7 @@ def sample_each(
     **options: Any,
 ) -> Study:
     """`{operator: posterior}`: as `fit_each`, with the options of `sample`. Failed checks are warned of by name."""
-    from steersman.inference.sampling import sample
+    from steersman.inference.mcmc.sampling import sample
 
     jobs = {"executor": executor, "cores": cores, "progress": progress, "description": "sampling"}
     study = _each(sample, model, runs, by, {"seed": seed, **options}, folder, overwrite, jobs)

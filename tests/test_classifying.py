@@ -9,7 +9,7 @@ from scipy.stats import norm
 from small_study import GAINS, MODEL, study_frame, study_runs
 
 import steersman as sm
-from steersman.inference import evidence
+from steersman.inference.operators import evidence
 
 NAMES = list(GAINS)
 

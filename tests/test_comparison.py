@@ -13,8 +13,8 @@ from scipy import special, stats
 import steersman as sm
 from steersman.cli import main
 from steersman.commands.model_options import named_model
-from steersman.inference import contest, ranking
-from steersman.inference.model_search import simplest_within_noise
+from steersman.inference.selection import contest, ranking
+from steersman.inference.selection.model_search import simplest_within_noise
 
 
 def tracking(operators=1, runs=3, samples=210, seed=0, delay=2, noises=(0.3, 0.3)):

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import steersman as sm
-from steersman.inference.crossover import CrossoverModel, crossover, fit_crossover_model
-from steersman.inference.describing_function import describing_function, forcing_frequencies, pool_runs
+from steersman.inference.loop.crossover import CrossoverModel, crossover, fit_crossover_model
+from steersman.inference.loop.describing_function import describing_function, forcing_frequencies, pool_runs
 
 GAIN, DELAY, DT = 2.5, 0.25, 0.05
 PLANT = sm.LinearPlant([1], [1, 0])

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from trials import hidden_chain, table
 
 import steersman as sm
-from steersman.inference.fitting import training_problem
+from steersman.inference.em.fitting import training_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:hmmlearn")
 

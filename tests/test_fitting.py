@@ -5,7 +5,7 @@ from oracle import GAINS, NOISE, chain_of, forward_backward, regression, switchi
 from scipy import optimize, stats
 
 import steersman as sm
-from steersman.inference.fitting import training_problem
+from steersman.inference.em.fitting import training_problem
 from steersman.inference.labels import Labels
 
 

@@ -127,7 +127,7 @@ def test_a_capped_fit_is_not_called_converged():
 
 
 def test_a_failed_start_leaves_the_others(monkeypatch):
-    from steersman.inference.starts import Starts
+    from steersman.inference.em.starts import Starts
 
     runs = sm.read_runs(switching_frame())
     expected, fresh, poison = sm.fit(regression(), runs).log_posterior, Starts.fresh, iter([np.nan])

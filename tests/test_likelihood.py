@@ -13,7 +13,7 @@ from oracle import (
 from scipy import stats
 
 import steersman as sm
-from steersman.inference.fitting import training_problem
+from steersman.inference.em.fitting import training_problem
 
 
 @pytest.mark.parametrize("modes, forbidden", [(1, ()), (2, ()), (3, ()), (3, [(0, 0), (2, 1)]), (4, [(1, 0)])])

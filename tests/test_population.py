@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 import steersman as sm
-from steersman.inference.fitting import fit_problem, training_problem
+from steersman.inference.em.fitting import fit_problem, training_problem
 from steersman.inference.parameters import Parameters
 from steersman.inference.population.geometry import Geometry
 from steersman.inference.population.hierarchy import Hierarchy

@@ -9,7 +9,7 @@ from oracle import enumerate_paths, numerical_gradient, regression, switching_fr
 from scipy import stats
 
 import steersman as sm
-from steersman.inference.fitting import training_problem
+from steersman.inference.em.fitting import training_problem
 
 
 @pytest.fixture(scope="module")

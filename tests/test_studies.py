@@ -16,7 +16,8 @@ from small_study import GAINS, MODEL, study_frame, study_runs
 
 import steersman as sm
 from steersman.cli import main
-from steersman.inference import nuts, search
+from steersman.inference.em import search
+from steersman.inference.mcmc import nuts
 
 
 @pytest.fixture(scope="module")

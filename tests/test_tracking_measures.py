@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import signal
 
-from steersman.inference.tracking_measures import spectra, step_response, tracking_measures, variance_accounted_for
+from steersman.inference.loop.tracking_measures import spectra, step_response, tracking_measures, variance_accounted_for
 from steersman.models.runs import Runs
 
 

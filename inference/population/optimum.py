@@ -6,11 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
+from steersman.inference.em.search import Climber, collapsed, search
 from steersman.inference.population.approximation import Approximation, Parabolas, power
 from steersman.inference.population.hierarchy import Hierarchy
 from steersman.inference.problem import Problem
 from steersman.inference.progress import progress_bar
-from steersman.inference.search import Climber, collapsed, search
 
 _MOST_ROUNDS = 30
 _PATIENCE = 2  # searches in a row that find nothing better

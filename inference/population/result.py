@@ -10,9 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from steersman.inference import summaries
-from steersman.inference.diagnostics import Diagnostics
+from steersman.inference.em.fitting import Fit
 from steersman.inference.estimate import Estimate, checked_runs
-from steersman.inference.fitting import Fit
+from steersman.inference.mcmc.diagnostics import Diagnostics
 from steersman.inference.population import contrasts, variables
 from steersman.inference.population.draws import OperatorPosterior
 from steersman.inference.population.members import Members, samples_by_member

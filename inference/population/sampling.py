@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from steersman.inference.diagnostics import R_HAT_LIMIT, diagnose
-from steersman.inference.fitting import Fit
-from steersman.inference.nuts import Chains, run_nuts
+from steersman.inference.em.fitting import Fit
+from steersman.inference.mcmc.diagnostics import R_HAT_LIMIT, diagnose
+from steersman.inference.mcmc.nuts import Chains, run_nuts
+from steersman.inference.mcmc.sampling import Settings
 from steersman.inference.population import variables
 from steersman.inference.population.approximation import Approximation
 from steersman.inference.population.density import population_density
@@ -16,7 +17,6 @@ from steersman.inference.population.geometry import Geometry
 from steersman.inference.population.hierarchy import Hierarchy
 from steersman.inference.population.optimum import Optimiser
 from steersman.inference.population.result import Population
-from steersman.inference.sampling import Settings
 from steersman.inference.threads import mapper
 
 _SCOUTING = 60  # draws, after as many for tuning

@@ -49,8 +49,8 @@ def run(args: argparse.Namespace) -> common.Outcome:
 
 def judged(table: "pd.DataFrame", fits: dict[Any, Any], runs: "Runs", by: str) -> tuple[str, dict[str, Any]]:
     """How the answers compare with the labels, as text and as values. The text is empty if no label is a candidate."""
-    from steersman.inference.classifying import count_answers
-    from steersman.inference.evidence import run_labels
+    from steersman.inference.operators.classifying import count_answers
+    from steersman.inference.operators.evidence import run_labels
 
     labels = run_labels(runs, by)
     known = labels.map(str).isin([str(name) for name in fits])

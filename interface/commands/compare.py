@@ -17,7 +17,7 @@ from steersman.commands.trust import add_trust_options, trust_settings
 from steersman.writing import atomic_path, check_writable, write_table
 
 if TYPE_CHECKING:
-    from steersman.inference.comparison import Comparison
+    from steersman.inference.selection.comparison import Comparison
     from steersman.models.model import Model
 
 _SEARCH_ONLY = ("lags", "contexts", "noise")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from steersman.inference.ranking import NEGLIGIBLE
+from steersman.inference.selection.ranking import NEGLIGIBLE
 from steersman.plots.panels import Drawn, Panels, Target
 from steersman.plots.style import BAND, GREY, INK, band_key, line_key, literal
 

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyArrowPatch
 
 from steersman.inference.decoding import decode
+from steersman.inference.em.fitting import Fit
 from steersman.inference.estimate import Estimate, checked_estimate
-from steersman.inference.fitting import Fit
 from steersman.inference.summaries import behaviour
 from steersman.models import checks
 from steersman.models.runs import Runs

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MultipleLocator
 from numpy.typing import ArrayLike
 
-from steersman.inference.crossover import open_loop
-from steersman.inference.describing_function import describing_function, pool_runs
 from steersman.inference.estimate import Estimate, checked_estimate, checked_runs
-from steersman.inference.held_modes import LABEL, frequency_response
-from steersman.inference.tracking_measures import axes_of
+from steersman.inference.loop.crossover import open_loop
+from steersman.inference.loop.describing_function import describing_function, pool_runs
+from steersman.inference.loop.held_modes import LABEL, frequency_response
+from steersman.inference.loop.tracking_measures import axes_of
 from steersman.models.runs import Runs
 from steersman.plots.intervals import draw_band
 from steersman.plots.panels import Drawn, Panels, Target, frequency_axis, title

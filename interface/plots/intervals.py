@@ -6,8 +6,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from steersman.inference.em.fitting import Fit
 from steersman.inference.estimate import Estimate
-from steersman.inference.fitting import Fit
 from steersman.inference.parameters import labels_of
 from steersman.inference.population.result import Population
 from steersman.inference.summaries import interval_table

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from steersman.inference.estimate import Estimate, checked_estimate
-from steersman.inference.simulation import simulate
+from steersman.inference.loop.simulation import simulate
 from steersman.models.plants import Hold
 from steersman.models.runs import Runs
 from steersman.models.terms.program import numbers_of

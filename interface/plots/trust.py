@@ -6,7 +6,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy import sparse
 
 from steersman.inference.estimate import Estimate, checked_estimate, checked_runs
-from steersman.inference.evidence import run_labels
+from steersman.inference.operators.evidence import run_labels
 from steersman.models import checks
 from steersman.models.runs import Runs
 from steersman.plots.intervals import band_of, caveat, draw_band, plausible_points

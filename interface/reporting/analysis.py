@@ -12,13 +12,13 @@ from typing import Any
 import pandas as pd
 
 from steersman.comparing import cross_validate
-from steersman.inference.classifying import classify, cross_scores
-from steersman.inference.closed_loop import ClosedLoopCheck, check_closed_loop
-from steersman.inference.comparison import Comparison
-from steersman.inference.model_search import simplest_within_noise
-from steersman.inference.planning import TrustTables, trust_forecast, trust_tables
-from steersman.inference.pseudo_residuals import Residuals, residuals
-from steersman.inference.tracking_measures import tracking_measures
+from steersman.inference.discrete.planning import TrustTables, trust_forecast, trust_tables
+from steersman.inference.loop.closed_loop import ClosedLoopCheck, check_closed_loop
+from steersman.inference.loop.tracking_measures import tracking_measures
+from steersman.inference.operators.classifying import classify, cross_scores
+from steersman.inference.selection.comparison import Comparison
+from steersman.inference.selection.model_search import simplest_within_noise
+from steersman.inference.selection.pseudo_residuals import Residuals, residuals
 from steersman.models.encoding import encode
 from steersman.models.model import Model
 from steersman.models.plants import Plant

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from steersman.inference.ranking import NEGLIGIBLE
+from steersman.inference.selection.ranking import NEGLIGIBLE
 from steersman.inference.summaries import mode_notes
 from steersman.models.runs import brief_list
 from steersman.reporting.analysis import Analysis

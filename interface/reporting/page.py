@@ -13,7 +13,7 @@ import jinja2
 import pandas as pd
 
 from steersman.inference.estimate import checked_runs
-from steersman.inference.held_out import METHODS
+from steersman.inference.selection.held_out import METHODS
 from steersman.inference.threads import small_algebra
 from steersman.models import checks
 from steersman.models.model import Model

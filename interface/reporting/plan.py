@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steersman.inference.folds import ENOUGH_ALONE, run_of_rows
+from steersman.inference.selection.folds import ENOUGH_ALONE, run_of_rows
 from steersman.models.controllers import controller, paper_controller
 from steersman.models.model import Model
 from steersman.models.runs import Runs

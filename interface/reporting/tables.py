@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from steersman.commands.study import facts_of
-from steersman.inference.classifying import count_answers
+from steersman.inference.operators.classifying import count_answers
 from steersman.reporting.analysis import Analysis
 
 NAMES = (

@@ -1,0 +1,1 @@
+"""Expected counts, the lower bound, and tables for a planner."""

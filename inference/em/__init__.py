@@ -1,0 +1,1 @@
+"""The search for optima, and what the curvature there says."""

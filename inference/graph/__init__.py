@@ -1,0 +1,1 @@
+"""The PyTensor Ops and the PyMC model."""

@@ -1,0 +1,1 @@
+"""Operators in closed loop: simulation, and the measures of manual control."""

@@ -1,0 +1,1 @@
+"""NUTS, its checks and its results."""

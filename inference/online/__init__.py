@@ -1,0 +1,1 @@
+"""Decoding one sample at a time."""

@@ -1,0 +1,1 @@
+"""Who made a run, and how sure that is."""

@@ -1,0 +1,136 @@
+"""Who made a run, or under which condition: the candidate whose model predicts it best."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from steersman.inference.estimate import DRAWS, Estimate, checked_runs
+from steersman.inference.operators.evidence import checked_candidates, row_evidence, run_evidence, run_labels
+from steersman.models.runs import KEYS, Runs
+
+if TYPE_CHECKING:
+    from steersman.inference.operators.calibration import Calibration
+
+STRANGER = "none of these"
+
+
+def classify(
+    fits: Mapping[Any, Estimate],
+    runs: Runs,
+    *,
+    calibration: "Calibration | None" = None,
+    draws: int = DRAWS,
+    cores: int | None = None,
+) -> pd.DataFrame:
+    """Give each run to the candidate that predicts it best, on the samples that all of them can score.
+
+    Returns `operator`, `run`, `predicted`, then each candidate's evidence: the run's log predictive density.
+    `predicted` is missing for a run too short to score. A name that another column has gains " (candidate)".
+
+    With a `calibration` from `calibrate`, `P(name)` follows for each candidate, then `typicality`, a p-value for the
+    run being its best candidate's own. Where that is low, `predicted` is "none of these".
+    """
+    totals, samples = run_evidence(_scorers(fits, calibration), runs, draws, cores)
+    return _table(runs.keys, list(fits), totals, samples, calibration)
+
+
+def evidence_over_time(
+    fits: Mapping[Any, Estimate],
+    runs: Runs,
+    *,
+    calibration: "Calibration | None" = None,
+    draws: int = DRAWS,
+    cores: int | None = None,
+) -> pd.DataFrame:
+    """What `classify` would say if each run stopped at each sample: its columns, with `time` (or `trial`, from 1)."""
+    evidence = row_evidence(_scorers(fits, calibration), runs, draws, cores)
+    frame = evidence.runs.frame
+    if "time" in frame:
+        keys = frame[[*KEYS, "time"]]
+    else:
+        keys = frame[KEYS].assign(trial=frame.groupby(KEYS, observed=True).cumcount() + 1)
+    return _table(keys, list(fits), *evidence.so_far(), calibration)
+
+
+def cross_scores(
+    fits: Mapping[Any, Estimate], runs: Runs, *, by: str = "operator", draws: int = DRAWS, cores: int | None = None
+) -> pd.DataFrame:
+    """How well each candidate (column) predicts the runs of each value of `by` (row), in log density a sample.
+
+    Compare within a row: some people are easier for every model to predict.
+    """
+    codes, labels = pd.factorize(run_labels(checked_runs(runs), by))
+    totals, samples = run_evidence(fits, runs, draws, cores)
+    with np.errstate(invalid="ignore"):
+        means = [totals[codes == code].sum(axis=0) / samples[codes == code].sum() for code in range(len(labels))]
+    return pd.DataFrame(means, _index(list(labels), by), _index(list(fits), "candidate"))
+
+
+def confusion(
+    fits: Mapping[Any, Estimate],
+    runs: Runs,
+    *,
+    by: str = "operator",
+    calibration: "Calibration | None" = None,
+    draws: int = DRAWS,
+    cores: int | None = None,
+) -> pd.DataFrame:
+    """How many runs of each value of `by` (row) `classify` gives to each candidate (column)."""
+    labels = run_labels(checked_runs(runs), by)
+    table = classify(fits, runs, calibration=calibration, draws=draws, cores=cores)
+    return count_answers(labels, table["predicted"], list(fits))
+
+
+def count_answers(labels: pd.Series, predicted: pd.Series, names: Sequence) -> pd.DataFrame:
+    """A confusion matrix. Rows follow the candidates' order, so that right answers lie on the diagonal."""
+    answers = list(dict.fromkeys([*names, *predicted.dropna()]))
+    order = {str(name): position for position, name in enumerate(names)}
+    truths = sorted(labels.dropna().drop_duplicates(), key=lambda label: order.get(str(label), len(order)))
+    rows, columns = _index(truths, labels.name), _index(answers, "predicted")
+    row, column = rows.get_indexer(labels.tolist()), columns.get_indexer(_index(predicted.tolist(), None))
+    counts, known = np.zeros((len(rows), len(columns)), dtype=int), (row >= 0) & (column >= 0)
+    np.add.at(counts, (row[known], column[known]), 1)
+    return pd.DataFrame(counts, rows, columns)
+
+
+def _index(labels: list, name: Any) -> pd.Index:
+    # A population's candidates may be (operator, condition) pairs, which must not become levels.
+    return pd.Index(labels, name=name, tupleize_cols=False)
+
+
+def _scorers(fits: Mapping[Any, Estimate], calibration: "Calibration | None") -> Mapping[Any, Estimate]:
+    """The candidates, then the pooled fit if strangers are to be noticed."""
+    names = checked_candidates(fits)
+    if calibration is None:
+        return fits
+    from steersman.inference.operators.calibration import EVERYONE, Calibration
+
+    if not isinstance(calibration, Calibration):
+        raise ValueError(f"calibration must come from calibrate(...), not be {type(calibration).__name__}")
+    if STRANGER in names:
+        raise ValueError(f"{STRANGER!r} is the answer for a stranger, so no candidate can have that name")
+    calibration.check(fits)
+    return {**fits, EVERYONE: calibration.pooled}
+
+
+def _table(
+    keys: pd.DataFrame, names: list, totals: np.ndarray, samples: np.ndarray, calibration: "Calibration | None"
+) -> pd.DataFrame:
+    evidence = totals[:, : len(names)]
+    answers = np.where((samples > 0) & (evidence.max(axis=1) > -np.inf), evidence.argmax(axis=1), -1)
+    calibrated: dict[Any, np.ndarray] = {}
+    if calibration is not None:
+        calibrated |= zip([f"P({name})" for name in names], calibration.probabilities(evidence, samples).T, strict=True)
+        calibrated["typicality"] = calibration.typicality(evidence, totals[:, -1], samples)
+        answers[calibrated["typicality"] < calibration.false_alarms] = len(names)
+    predicted = pd.Series([*names, STRANGER, None], dtype=object).take(answers).infer_objects().array
+
+    reserved, columns = {*keys, "predicted", *calibrated}, {}
+    for name, values in zip(names, evidence.T, strict=True):
+        column = name
+        while column in reserved or column in columns or (column != name and column in names):
+            column = f"{column} (candidate)"
+        columns[column] = values
+    return pd.concat([keys, pd.DataFrame({"predicted": predicted, **columns, **calibrated})], axis=1)

@@ -1,0 +1,1 @@
+"""Cross-validation, the search over structures, and model checks."""
