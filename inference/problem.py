@@ -14,8 +14,8 @@ from steersman.inference.prior import Prior
 from steersman.inference.threads import in_parts
 from steersman.models.design import Design
 
-_CHUNK_BYTES = 24_000  # of work that should stay in the first-level cache
-_TILE_BYTES = 800_000  # and in the second
+_CHUNK_BYTES = 60_000  # of work for one call to a block, about the first-level cache
+_TILE_BYTES = 800_000  # and for one tile, about the second
 _FEWEST_STEPS = 96  # Lanes take a few dozen steps to forget their guessed starts.
 
 
@@ -77,10 +77,10 @@ class Problem:
         outputs, matrix, tiles = self._packing
 
         def pack_tiles(part: slice) -> None:
-            scratch, address = np.empty((len(outputs), WIDTH)), self.address
+            address = self.address
             for first, count, steps, data_at, _ in tiles[part]:
                 here = slice(first, first + count)
-                transposing.pack(terms, outputs, matrix, rows[here], restart[here], steps, address + data_at, scratch)
+                transposing.pack(terms, outputs, matrix, rows[here], restart[here], steps, address + data_at)
 
         in_parts(pack_tiles, len(tiles), tiles[0][1])
 

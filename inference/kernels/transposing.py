@@ -4,8 +4,8 @@ import numpy as np
 from numba import types
 
 from steersman.inference.kernels.compiling import entry, linked
-from steersman.inference.kernels.lanes import WIDTH, rows, spread, where
-from steersman.inference.kernels.memory import doubles
+from steersman.inference.kernels.lanes import ROW, WIDTH, rows, spread, where
+from steersman.inference.kernels.memory import doubles, integers
 from steersman.inference.kernels.records import RESTART, VALID
 
 
@@ -15,14 +15,16 @@ def gather(
 ) -> None:
     """Copy `count` adjacent numbers of each sample, `down` apart, into lanes. Lanes past the end get `fill`."""
     for column in range(count):
-        values = doubles(source + 8 * column)
-        for step in range(steps):
-            row = doubles(target + 8 * WIDTH * (step * step_rows + column))
-            lanes = min(WIDTH, (samples - step + steps - 1) // steps)
-            for lane in range(lanes):
-                row[lane] = values[(lane * steps + step) * down]
-            for lane in range(lanes, WIDTH):
-                row[lane] = fill
+        for lane in range(WIDTH):
+            values, out = (
+                doubles(source + 8 * (lane * steps * down + column)),
+                doubles(target + ROW * column + 8 * lane),
+            )
+            real = max(0, min(steps, samples - lane * steps))
+            for step in range(real):
+                out[step * step_rows * WIDTH] = values[step * down]
+            for step in range(real, steps):
+                out[step * step_rows * WIDTH] = fill
 
 
 @linked(types.void(*[types.int64] * 8))
@@ -47,27 +49,34 @@ def pack(
     restart: np.ndarray,
     steps: int,
     target: int,
-    scratch: np.ndarray,
 ) -> None:
     """Fill a tile's data: the valid and restart flags, then `terms[outputs, samples].T @ matrix`.
 
     A term is missing only where nothing uses it, and becomes zero there.
     """
     count, columns = matrix.shape[0], matrix.shape[1] + 2
-    raw = rows(np.int64(scratch.ctypes.data))
-    for step in range(steps):
-        lanes = min(WIDTH, (len(samples) - step + steps - 1) // steps)
-        flags = doubles(target + 8 * WIDTH * step * columns)
+    # Each term is read in its own order, which the prefetcher can follow, into a table small enough for the cache.
+    scratch = np.empty((count + 2, steps, WIDTH))
+    start, positions = np.int64(scratch.ctypes.data), integers(np.int64(samples.ctypes.data))
+    for p in range(count + 2):
+        source = doubles(np.int64(terms.ctypes.data) + 8 * outputs[p] * terms.shape[1] if p < count else 0)
         for lane in range(WIDTH):
-            flags[VALID * WIDTH + lane] = 1.0 if lane < lanes else 0.0
-            flags[RESTART * WIDTH + lane] = 1.0 if lane >= lanes or restart[lane * steps + step] else 0.0
-        for p in range(count):
-            source = doubles(terms.ctypes.data + 8 * outputs[p] * terms.shape[1])
-            for lane in range(WIDTH):
-                scratch[p, lane] = source[samples[np.uint64(lane * steps + step)]] if lane < lanes else 0.0
+            first, out = lane * steps, doubles(start + ROW * p * steps + 8 * lane)
+            real = max(0, min(steps, len(samples) - first))
+            if p < count:
+                for step in range(real):
+                    out[step * WIDTH] = source[positions[first + step]]
+            else:
+                for step in range(real):
+                    out[step * WIDTH] = 1.0 if p == count + VALID or restart[np.uint64(first + step)] else 0.0
+            for step in range(real, steps):
+                out[step * WIDTH] = 1.0 if p == count + RESTART else 0.0
+    for step in range(steps):
+        raw, packed = rows(np.int64(scratch.ctypes.data)) + step, rows(target) + step * columns
+        packed[VALID], packed[RESTART] = raw[(count + VALID) * steps], raw[(count + RESTART) * steps]
         for column in range(columns - 2):
             total = spread(0.0)
             for p in range(count):
                 if matrix[p, column] != 0.0:
-                    total += raw[p] * matrix[p, column]
-            rows(target)[step * columns + column + 2] = where(total == total, total, 0.0)
+                    total += raw[p * steps] * matrix[p, column]
+            packed[column + 2] = where(total == total, total, 0.0)

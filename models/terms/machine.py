@@ -76,9 +76,14 @@ def run(
                     result[i] = numbers[left]
                 continue
             if operation == _COLUMN:
-                source, age, offset = signals[left], ages[start:], first + start - right * spacing
-                for i in range(count):
-                    result[i] = source[np.uint64(max(offset + i, 0))] if age[i] >= right else np.nan
+                offset = first + start - right * spacing
+                early = min(max(-offset, 0), count)  # positions whose history lies before the first signal
+                source, age, late = signals[left, offset + early :], ages[start + early :], result[early:]
+                for i in range(early):
+                    result[i] = np.nan
+                for i in range(count - early):
+                    value = source[i]
+                    late[i] = value if age[i] >= right else np.nan
                 continue
             a = registers[left]
             if operation == _STORE:
