@@ -130,7 +130,7 @@ def climb(
             m = pair % MEMORY
             _add(step, step, shares[m] - _dot(changes + m * width, step, size) / curvatures[m], moves + m * width, size)
         promise = _dot(gradient, step, size)
-        if 0.0 <= promise < tolerance:
+        if 0.0 <= promise < tolerance + 1e-12 * abs(value):  # The second part is rounding, on very long data.
             return count, CONVERGED
         if pairs == 0 and request.information:
             _shape_em_step(problem, doubles(point), doubles(target), doubles(step))
