@@ -1,5 +1,6 @@
 """The prior over a point: Dirichlets in logit coordinates, times one normal over everything else."""
 
+import copy
 import math
 
 import numpy as np
@@ -12,6 +13,7 @@ from steersman.models.scaling import GAIN_LIMIT
 
 _LOG_DOF = (math.log(8.0), 1.25)  # mean and standard deviation of the log of the degrees of freedom above two
 _LOG_GAP = (0.0, 1.0)
+_HELD = 0.1
 
 
 class Prior:
@@ -43,6 +45,14 @@ class Prior:
     def require_proper(self, purpose: str) -> None:
         if not self.proper:
             raise ValueError(f"{purpose} needs a proper prior: not prior=None, and no virtual count of zero")
+
+    def holding(self, natural: np.ndarray, point: np.ndarray) -> "Prior":
+        """A copy that keeps these log noises near their values at the point."""
+        held = copy.copy(self)
+        held.mean, held.precision = self.mean.copy(), self.precision.copy()
+        for position in natural:
+            held._set(position[None], point[self.layout.index[position]], _HELD)
+        return held
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         """One point from the prior."""

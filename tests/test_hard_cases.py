@@ -78,6 +78,8 @@ def test_a_still_or_coarse_stick_does_not_collapse(kind):
     posterior = sm.sample(regression(3), sm.read_runs(frame), draws=500)
     assert posterior.params["noise"].min() > 1e-3
     assert posterior.diagnostics.divergences == 0
+    blanked = posterior.summary().filter(like="noise[", axis=0)["note"] == "not identified"
+    assert blanked.sum() == (kind == "stop")
 
 
 @pytest.mark.parametrize("last", [0.0, 1e4])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from steersman.inference.kernels.records import CATEGORICAL, KNOWN, ORDINAL
-from steersman.inference.layout import Layout
+from steersman.inference.layout import Block, Layout
 from steersman.inference.parameters import Parameters
 from steersman.inference.predictive import probabilities
 from steersman.inference.problem import Problem
@@ -18,6 +18,29 @@ _WIDEST_LOGIT = 6.0
 
 def unidentified(problem: Problem, design: Design, point: np.ndarray, part: Problem) -> tuple[str, ...]:
     """The labels of the parameters that only the prior determines. `part` is a piece of the problem, to screen on."""
+    layout, beyond_the_stop = problem.layout, []
+    for block in parked(problem, design, point):
+        cell = ", ".join(map(str, [layout.model.mode_names[block.mode], block.response][: len(layout.encoding.pooled)]))
+        own = (f"gains[{cell},", f"noise[{cell}]", f"dof[{cell}]")
+        beyond_the_stop += [label for label in Parameters(layout).labels if label.startswith(own)]
+    return tuple(dict.fromkeys([*_flat(problem, design, point, part), *beyond_the_stop]))
+
+
+def parked(problem: Problem, design: Design, point: np.ndarray) -> list[Block]:
+    """The continuous blocks whose mode is only ever at a stop. Any law that lands beyond it would do as well."""
+    layout, found, smoothed = problem.layout, [], None
+    for response, device in layout.encoding.devices.items():
+        if not device.censored or not np.isfinite([device.lower, device.upper]).any():
+            continue
+        values = design.responses[:, layout.model.observed.index(response)]
+        distance = np.minimum(np.abs(values - device.lower), np.abs(values - device.upper))
+        smoothed = problem.smooth(point, "smoothed").smoothed if smoothed is None else smoothed
+        stopped, free = (distance < device.step / 2) @ smoothed, (distance >= device.step / 2) @ smoothed
+        found += [block for block in layout.blocks_of(response) if free[block.mode] < 0.5 < 5 <= stopped[block.mode]]
+    return found
+
+
+def _flat(problem: Problem, design: Design, point: np.ndarray, part: Problem) -> tuple[str, ...]:
     layout = problem.layout
     if not layout.free:
         return ()

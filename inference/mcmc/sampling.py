@@ -12,6 +12,7 @@ from steersman.inference import summaries
 from steersman.inference.decoding import drawn_paths
 from steersman.inference.em import curvature
 from steersman.inference.em.fitting import Fit, fit_problem, training_problem
+from steersman.inference.em.identification import parked
 from steersman.inference.estimate import DRAWS, Estimate
 from steersman.inference.kernels.whitened import WHITENED, whitened_density
 from steersman.inference.labels import Labels
@@ -21,6 +22,7 @@ from steersman.inference.mcmc.posterior import Posterior
 from steersman.inference.problem import Problem
 from steersman.inference.threads import ALLOWANCE, small_algebra
 from steersman.models import checks
+from steersman.models.design import Design
 from steersman.models.model import Model
 from steersman.models.runs import Runs
 
@@ -87,7 +89,7 @@ def sample(  # type: ignore[misc]
         problem, design = training_problem(model, runs)
         assert problem.prior is not None
         problem.prior.require_proper("sampling")
-        sampler: Callable[..., Any] = functools.partial(sample_problem, problem)
+        sampler: Callable[..., Any] = functools.partial(_sample_one, problem, design)
         if partial:  # Imported here, so that other work does not wait for its kernels.
             from steersman.inference.population.hierarchy import Hierarchy
             from steersman.inference.population.sampling import sample_population
@@ -99,6 +101,15 @@ def sample(  # type: ignore[misc]
     for problem_found in () if ALLOWANCE.get() else posterior.diagnostics.problems:
         warnings.warn(problem_found, stacklevel=2)
     return posterior
+
+
+def _sample_one(problem: Problem, design: Design, fit: Fit, settings: Settings, rng: np.random.Generator) -> Posterior:
+    # Nothing determines the noise of a mode that is only ever at a stop, and nothing else depends on it. Left free, it
+    # shrinks until the stop is a wall that NUTS cannot integrate.
+    noises = [block.extras[0] for block in parked(problem, design, fit.point) if len(block.noise_sharers) == 1]
+    if noises and problem.prior:
+        problem = Problem(problem.layout, design, problem.prior.holding(np.array(noises), fit.point))
+    return sample_problem(problem, fit, settings, rng)
 
 
 def sample_problem(problem: Problem, fit: Fit, settings: Settings, rng: np.random.Generator) -> Posterior:
