@@ -113,8 +113,8 @@ def test_prior_and_posterior_predictive_draws(built, runs):
     assert np.corrcoef(np.nan_to_num(responses**2).mean(axis=0), runs.frame["y"].fillna(0) ** 2)[0, 1] > 0.6
 
 
-def test_the_prior_is_normalised_and_its_draws_follow_it(runs):
-    """The mean of a density's gradient times the point is minus one, in every coordinate."""
+def test_draws_from_the_prior_follow_its_density(runs):
+    """For any density, the gradient's covariance with the point is minus the identity."""
     from steersman.inference.kernels.records import PRIOR_ONLY
 
     counts = sm.VirtualCounts(transitions={0: {"stay": 8, "leave": 0.5}})
@@ -123,9 +123,5 @@ def test_the_prior_is_normalised_and_its_draws_follow_it(runs):
     points = np.array([problem.prior.draw(rng) for _ in range(4000)])
     gradient = np.empty_like(points)
     problem.ask(points, PRIOR_ONLY, 1.0, gradient=gradient)
-    np.testing.assert_allclose(
-        (points - points.mean(axis=0)).T @ gradient / 4000,
-        -np.eye(points.shape[1]),
-        atol=0.1 * np.outer(points.std(axis=0), gradient.std(axis=0)).max(),
-    )
-    np.testing.assert_allclose(((points - points.mean(axis=0)) * gradient).mean(axis=0), -1, atol=0.15)
+    error = (points - points.mean(axis=0)).T @ gradient / len(points) + np.eye(points.shape[1])
+    assert np.abs(error / np.outer(points.std(axis=0), gradient.std(axis=0))).max() < 0.1
