@@ -51,7 +51,7 @@ class Prior:
         held = copy.copy(self)
         held.mean, held.precision = self.mean.copy(), self.precision.copy()
         for position in natural:
-            held._set(position[None], point[self.layout.index[position]], _HELD)
+            held._set(position[None], float(point[self.layout.index[position]]), _HELD)
         return held
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
