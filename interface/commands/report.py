@@ -1,6 +1,6 @@
 """Analyse a study, and write one page that can be sent as it is.
 
-Without --model, ready-made controllers are compared and the best is described. One --model is described, and compared
+Without --model, the default controller is described and compared with others. One --model is described, and compared
 with itself at other numbers of modes. Several are compared with each other.
 """
 

@@ -88,7 +88,7 @@ def report(
     Args:
         model: One model is described, and compared with itself at other numbers of modes. Of `{name: model}`, the
             simplest within noise of the best is described. By default these are `controller` with one to four modes
-            and `paper_controller`.
+            and `paper_controller`, and `controller()` itself is described.
         plant: Also check each model in closed loop, with this many `replicates` of each run.
         units: For the figures' axes, as in `{"control": "rad"}`.
         draws: In each chain. With 0 nothing is sampled, and intervals come from the curvature at the optimum.

@@ -60,7 +60,8 @@ def _candidates(runs: Runs, model: Model | Mapping[str, Model] | None) -> tuple[
                 f"and --outcome (sm.trust_model), or a TOML file. Its columns are {', '.join(runs.frame.columns)}"
             )
         ours = {f"controller, {_modes(count)}": controller(count) for count in range(1, _MOST_MODES + 1)}
-        return {**ours, "1998 model, 3 modes": paper_controller()}, None
+        # One more mode usually predicts a real person a little better, but its chains then seldom agree.
+        return {**ours, "1998 model, 3 modes": paper_controller()}, f"controller, {_modes(controller().mode_count)}"
     if not (isinstance(model, Mapping) and model and all(isinstance(each, Model) for each in model.values())):
         raise ValueError(f"expected a model such as controller(), or models by name, not {type(model).__name__}")
     named = {str(name): each for name, each in model.items()}
