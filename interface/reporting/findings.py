@@ -79,7 +79,7 @@ def _winner(analysis: Analysis) -> str:
     single = [name for name in table.index[2:] if analysis.plan.candidates[name].mode_count == 1]
     text += f", and “{single[0]}” by {lead(single[0])}." if single else "."
     if analysis.chosen != best:
-        why = "as was asked" if analysis.plan.given else "the simplest within noise of the best"
+        why = "which was chosen beforehand" if analysis.plan.given else "the simplest within noise of the best"
         text += f" This report describes “{analysis.chosen}”, {why}."
     return text
 
