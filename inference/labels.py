@@ -35,13 +35,6 @@ class Labels:
         self.layout, self.prior = layout, prior
 
     @cached_property
-    def laws(self) -> np.ndarray:
-        """The natural parameters of each mode's emissions, of shape (mode, parameter)."""
-        blocks = [block for block in self.layout.blocks if block.response]
-        modes = range(self.layout.modes)
-        return np.array([np.concatenate([b.natural.ravel() for b in blocks if b.mode == mode]) for mode in modes])
-
-    @cached_property
     def groups(self) -> list[list[int]]:
         """Sets of modes that can change places without changing the model or its prior."""
         groups: list[list[int]] = []
@@ -97,10 +90,10 @@ class Labels:
         costs = np.full((len(points), modes, modes), 1e30)
         for group in self.groups:
             for new in group:
-                own = layout.index[self.laws[new]] >= 0
-                index = layout.index[self.laws[new, own]]
+                own = layout.index[self.layout.laws[new]] >= 0
+                index = layout.index[self.layout.laws[new, own]]
                 whiten = np.linalg.pinv(covariance[np.ix_(index, index)], hermitian=True)
-                gaps = natural[:, self.laws[group][:, own]] - target[self.laws[new, own]]
+                gaps = natural[:, self.layout.laws[group][:, own]] - target[self.layout.laws[new, own]]
                 costs[:, new, group] = ((gaps @ whiten) * gaps).sum(axis=-1)
         for draw in np.flatnonzero((costs.argmin(axis=2) != np.arange(modes)).any(axis=1)):
             orders[draw] = linear_sum_assignment(costs[draw])[1]
@@ -109,7 +102,7 @@ class Labels:
     def _source(self, order: np.ndarray) -> np.ndarray:
         """For each natural parameter, the one that moves into its place."""
         source = np.arange(len(self.layout.index))
-        source[self.laws.astype(int)] = self.laws[order]
+        source[self.layout.laws.astype(int)] = self.layout.laws[order]
         for block in self.layout.blocks:
             if block.family in (INITIAL, MOVE):
                 origin = self.layout.moves[order[block.mode]] if block.family == MOVE else block
@@ -124,5 +117,5 @@ class Labels:
             return False
         if (allowed != allowed[np.ix_(order, order)]).any():
             return False
-        source, held = self._source(order), np.where(layout.index < 0, layout.constants, np.inf)[self.laws]
+        source, held = self._source(order), np.where(layout.index < 0, layout.constants, np.inf)[self.layout.laws]
         return bool((self.prior.virtual[source] == self.prior.virtual).all() and (held[first] == held[second]).all())

@@ -124,6 +124,12 @@ class Layout:
         return self.blocks[1 : 1 + self.modes]
 
     @cached_property
+    def laws(self) -> np.ndarray:
+        """The natural parameters of each mode's emissions, of shape (mode, parameter)."""
+        blocks = [block for block in self.blocks if block.response]
+        return np.array([np.concatenate([b.natural.ravel() for b in blocks if b.mode == k]) for k in range(self.modes)])
+
+    @cached_property
     def _first_use(self) -> np.ndarray:
         values, first = np.unique(self.index, return_index=True)
         return first[values >= 0]

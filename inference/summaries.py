@@ -154,11 +154,7 @@ def mode_notes(fit: "Fit") -> list[str]:
 
 def _indistinct(fit: "Fit", first: int, second: int) -> bool:
     """A Wald test, with BIC's threshold, that two modes have the same law."""
-    layout = fit.layout
-    laws = [
-        np.concatenate([b.natural.ravel() for b in layout.blocks if b.response and b.mode == k])
-        for k in (first, second)
-    ]
+    layout, laws = fit.layout, fit.layout.laws[[first, second]]
     natural, spread = layout.natural(fit.point), (layout.natural(fit.root.T) - layout.constants).T
     gap, root = natural[laws[0]] - natural[laws[1]], spread[laws[0]] - spread[laws[1]]
     whitened, _, rank, _ = np.linalg.lstsq(root, gap, rcond=None)

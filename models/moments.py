@@ -1,4 +1,4 @@
-"""Means, spreads and least squares for long columns, without copying them whole."""
+"""Means, spreads and least squares for long columns, without copying them whole; and powers of covariances."""
 
 from collections.abc import Sequence
 
@@ -35,3 +35,9 @@ def redundant(matrix: np.ndarray) -> list[int]:
         else:
             basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
     return found
+
+
+def power(matrices: np.ndarray, exponent: float) -> np.ndarray:
+    """Of symmetric matrices, with negative eigenvalues taken as zero."""
+    values, vectors = np.linalg.eigh(matrices)
+    return (vectors * np.maximum(values, 1e-14)[..., None, :] ** exponent) @ vectors.mT

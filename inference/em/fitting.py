@@ -18,6 +18,7 @@ from steersman.inference.estimate import Estimate, checked_estimate, checked_run
 from steersman.inference.kernels import climbing
 from steersman.inference.labels import Labels
 from steersman.inference.layout import Layout
+from steersman.inference.parameters import Parameters
 from steersman.inference.prior import Prior
 from steersman.inference.problem import Problem
 from steersman.inference.threads import small_algebra
@@ -172,7 +173,7 @@ def fit_problem(
     if start is None:
         starts = starts if starts is None else checks.whole(starts, "starts")
         rng = np.random.default_rng(seed)
-        optima = search(Climber(part, iterations, em_only), labels, rng, starts=starts, cores=cores, progress=progress)
+        optima = search(Climber(part, iterations, em_only), rng, starts=starts, cores=cores, progress=progress)
         optima = in_rank(optima, Climber(part, iterations, em_only), labels)
     elif starts is not None:
         raise ValueError("give start or starts, not both")
@@ -231,8 +232,7 @@ def _climbs_from(start: Estimate | np.ndarray, layout: Layout) -> list[Climb]:
 
 def translated(start: Estimate, layout: Layout) -> np.ndarray:
     """Another estimate's parameters as a point of this layout, whose scales may differ."""
-    parameters = Estimate(layout, np.empty((0, layout.free))).parameters
     values: Mapping[str, np.ndarray] = start.parameters.arrays(start.points.mean(axis=0)[None])
-    return parameters.point(
+    return Parameters(layout).point(
         {name: value[0] for name, value in values.items() if not start.parameters.named[name].derived}
     )

@@ -107,7 +107,6 @@ def collapsed(problem: Problem, point: np.ndarray) -> bool:
 
 def search(
     climber: Climber,
-    labels: Labels,
     rng: np.random.Generator,
     *,
     starts: int | None,
@@ -115,7 +114,7 @@ def search(
     progress: bool | None,
 ) -> list[Climb]:
     """The optima found, best first and roughly converged. The result does not depend on the number of cores."""
-    problem, draw = climber.problem, Starts(climber.problem.layout, labels, rng)
+    problem, draw = climber.problem, Starts(climber.problem.layout, rng)
 
     def finish(start: Climb | np.ndarray) -> Climb:
         climb = climber.climb(start, _ROUGH)

@@ -5,15 +5,14 @@ import math
 import numpy as np
 
 from steersman.inference.kernels.records import CATEGORICAL, ORDINAL
-from steersman.inference.labels import Labels
 from steersman.inference.layout import Block, Layout
 
 
 class Starts:
     """Draws fresh starts, and variations on optima already found."""
 
-    def __init__(self, layout: Layout, labels: Labels, rng: np.random.Generator) -> None:
-        self.layout, self.laws, self.rng = layout, labels.laws, rng
+    def __init__(self, layout: Layout, rng: np.random.Generator) -> None:
+        self.layout, self.laws, self.rng = layout, layout.laws, rng
         self._roots, self._still = {}, {}
         for response, pooled in layout.encoding.pooled.items():
             values, vectors = np.linalg.eigh(pooled.gram)

@@ -24,6 +24,7 @@ from steersman.inference.threads import ALLOWANCE, small_algebra
 from steersman.models import checks
 from steersman.models.design import Design
 from steersman.models.model import Model
+from steersman.models.moments import power
 from steersman.models.runs import Runs
 
 if TYPE_CHECKING:
@@ -138,7 +139,7 @@ def sample_problem(problem: Problem, fit: Fit, settings: Settings, rng: np.rando
         costly = chains.statistics["n_steps"].mean() * thinning > _COSTLY
         if not (diagnostics.divergences or (disagree and not costly)):
             break
-        centre, root = _refined(problem, points, centre, root)
+        root = _refined(problem, points, centre, root)
         target_accept = 1 - (1 - target_accept) / (5 if diagnostics.divergences else 1.5)
         thinning *= 1 if diagnostics.divergences else 2
 
@@ -186,14 +187,8 @@ def _bounded(problem: Problem, centre: np.ndarray, root: np.ndarray) -> np.ndarr
     return root
 
 
-def _refined(
-    problem: Problem, points: np.ndarray, centre: np.ndarray, root: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _refined(problem: Problem, points: np.ndarray, centre: np.ndarray, root: np.ndarray) -> np.ndarray:
     """The metric that best matches both the draws and their gradients: the geometric mean of the two estimates."""
-
-    def power(matrix: np.ndarray, exponent: float) -> np.ndarray:
-        values, vectors = np.linalg.eigh(matrix)
-        return (vectors * values**exponent) @ vectors.T
 
     def spread(rows: np.ndarray) -> np.ndarray:
         rows = rows - rows.mean(axis=0)
@@ -205,7 +200,7 @@ def _refined(
         spread(problem.gradient(points)[1] @ root),
     )
     half, inverse_half = power(gradients, 0.5), power(gradients, -0.5)
-    return centre, root @ power(inverse_half @ power(half @ positions @ half, 0.5) @ inverse_half, 0.5)
+    return root @ power(inverse_half @ power(half @ positions @ half, 0.5) @ inverse_half, 0.5)
 
 
 def _behaviour(problem: Problem, points: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:

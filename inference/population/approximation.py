@@ -53,12 +53,6 @@ def diagonals(matrices: np.ndarray) -> np.ndarray:
     return np.diagonal(matrices, axis1=-2, axis2=-1)
 
 
-def power(matrices: np.ndarray, exponent: float) -> np.ndarray:
-    """Of symmetric matrices, with negative eigenvalues taken as zero."""
-    values, vectors = np.linalg.eigh(matrices)
-    return (vectors * np.maximum(values, 1e-14)[..., None, :] ** exponent) @ vectors.mT
-
-
 def approximate(
     variation: Variation, likelihoods: Parabolas, priors: Parabolas, group_of: np.ndarray, log_spreads: np.ndarray
 ) -> Approximation:

@@ -7,10 +7,11 @@ from itertools import combinations
 import numpy as np
 
 from steersman.inference.em.search import Climber, collapsed, search
-from steersman.inference.population.approximation import Approximation, Parabolas, power
+from steersman.inference.population.approximation import Approximation, Parabolas
 from steersman.inference.population.hierarchy import Hierarchy
 from steersman.inference.problem import Problem
 from steersman.inference.progress import progress_bar
+from steersman.models.moments import power
 
 _MOST_ROUNDS = 30
 _PATIENCE = 2  # searches in a row that find nothing better
@@ -101,7 +102,7 @@ class Optimiser:
         self.hierarchy, self.rng, self.parallel, self.progress = hierarchy, rng, parallel, progress
 
         def alone(problem: Problem, rng: np.random.Generator) -> np.ndarray:
-            optima = search(Climber(problem), hierarchy.labels, rng, starts=None, cores=1, progress=False)
+            optima = search(Climber(problem), rng, starts=None, cores=1, progress=False)
             return np.reshape([each.point for each in optima[:_OTHER_STARTS]], (-1, problem.layout.free))
 
         self._alone = list(parallel(alone, hierarchy.problems, rng.spawn(len(hierarchy.problems))))

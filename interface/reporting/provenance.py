@@ -1,6 +1,5 @@
 """What it takes to make the same report again."""
 
-import hashlib
 import platform
 from importlib.metadata import version
 from pprint import pformat
@@ -15,15 +14,14 @@ _PACKAGES = ("steersman", "numpy", "scipy", "pandas", "numba", "pymc", "pytensor
 
 
 def provenance(analysis: Analysis, command: str | None) -> Section:
-    settings, frame = analysis.settings, analysis.plan.runs.frame
-    digest = hashlib.sha256(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes()).hexdigest()
+    settings = analysis.settings
     facts = {
         "seed": str(settings.seed),
         "draws in each chain": str(settings.draws or "none"),
         "comparison": f"method {settings.method}, folds {settings.folds or 'by default'}",
         "candidates": "; ".join(analysis.plan.candidates),
         "plant": "none" if settings.plant is None else f"{_plant(settings.plant)}, {settings.replicates} replicates",
-        "digest of the data as read": digest[:16],
+        "digest of the data as read": analysis.plan.runs.digest()[:16],
         "versions": ", ".join([f"Python {platform.python_version()}", *(f"{p} {version(p)}" for p in _PACKAGES)]),
         "platform": f"{platform.system()} {platform.machine()}",
     }
