@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 import steersman as sm
-from steersman.inference.population.result import Population
+from steersman.inference.results.population import Population
+from steersman.models.data.runs import Runs
 from steersman.models.model import Model
-from steersman.models.runs import Runs
 
 DT = 0.1
 SHORT = 15.0  # seconds

@@ -14,12 +14,12 @@ from scipy import stats
 
 import steersman as sm
 from steersman.inference.em.fitting import training_problem
-from steersman.inference.parameters import Parameters
-from steersman.inference.population import variables
-from steersman.inference.population.members import Members
+from steersman.inference.parameters.named import Parameters
 from steersman.inference.population.variation import Variation
-from steersman.inference.predictive import draw_responses
-from steersman.models.runs import Runs
+from steersman.inference.results import population_draws as variables
+from steersman.inference.results.members import Members
+from steersman.inference.simulation.predictive import draw_responses
+from steersman.models.data.runs import Runs
 
 PRIOR = sm.VirtualCounts(
     transitions={0: {"stay": 8}, 1: {"stay": 8}},

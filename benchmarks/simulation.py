@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 import steersman as sm
-from steersman.inference.estimate import Estimate
+from steersman.inference.results.estimate import Estimate
 
 DT = 0.1
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from steersman.inference.encoding.design import Design
 from steersman.inference.kernels import continuous, density, ordinal, paths, records, transposing
 from steersman.inference.kernels.lanes import FOLD, ROW, WIDTH
 from steersman.inference.kernels.records import BLOCK, CATEGORICAL, INITIAL, MOVE, ORDINAL, PLAN, REQUEST, STUDENT, TILE
-from steersman.inference.layout import Block, Layout
-from steersman.inference.prior import Prior
-from steersman.inference.threads import in_parts
-from steersman.models.design import Design
+from steersman.inference.parallel.threads import in_parts
+from steersman.inference.parameters.layout import Block, Layout
+from steersman.inference.parameters.prior import Prior
 
 _CHUNK_BYTES = 60_000  # of work for one call to a block, about the first-level cache
 _TILE_BYTES = 800_000  # and for one tile, about the second

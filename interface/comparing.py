@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from steersman.fold_folder import FoldFolder
-from steersman.inference.estimate import checked_runs
+from steersman.inference.results.estimate import checked_runs
 from steersman.inference.selection.comparison import Comparison, cross_validated
 from steersman.inference.selection.contest import Contest, Rules
 from steersman.inference.selection.model_search import CONTEXTS, NOISES, ModelSearch, search_space, search_structures
+from steersman.models.data.runs import Runs
 from steersman.models.model import Model
-from steersman.models.runs import Runs
+from steersman.storage.fold_folder import FoldFolder
 
 
 def compare(

@@ -16,12 +16,12 @@ from typing import Any
 import pandas as pd
 
 from steersman.inference.em.fitting import fit
-from steersman.inference.estimate import Estimate, checked_runs
-from steersman.inference.jobs import run_jobs
+from steersman.inference.parallel.jobs import run_jobs
+from steersman.inference.results.estimate import Estimate, checked_runs
+from steersman.models.data.runs import Runs, brief_list
 from steersman.models.model import Model
-from steersman.models.runs import Runs, brief_list
-from steersman.saving import load_labelled, paths_in, save_labelled, saved_in
-from steersman.writing import check_writable
+from steersman.storage.saving import load_labelled, paths_in, save_labelled, saved_in
+from steersman.storage.writing import check_writable
 
 
 class Study(dict):
@@ -96,7 +96,7 @@ def sample_each(
     **options: Any,
 ) -> Study:
     """`{operator: posterior}`: as `fit_each`, with the options of `sample`. Failed checks are warned of by name."""
-    from steersman.inference.mcmc.sampling import sample
+    from steersman.inference.sampling.sample import sample
 
     jobs = {"executor": executor, "cores": cores, "progress": progress, "description": "sampling"}
     study = _each(sample, model, runs, by, {"seed": seed, **options}, folder, overwrite, jobs)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from steersman.models import checks, limits
-from steersman.models.emissions import FAMILIES, Categorical, Emission, Linear
+from steersman.models.families.emission import FAMILIES, Categorical, Emission, Linear
 from steersman.models.priors import VirtualCounts
 from steersman.models.terms import syntax
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from steersman.inference.estimate import Estimate, checked_estimate
-from steersman.models.runs import Runs
+from steersman.inference.results.estimate import Estimate, checked_estimate
+from steersman.models.data.runs import Runs
 
 
 def lower_bound(fit: Estimate, runs: Runs, *, beliefs: Estimate | None = None) -> float:

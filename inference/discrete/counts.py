@@ -8,16 +8,16 @@ import pandas as pd
 import xarray as xr
 
 from steersman.inference.em.fitting import training_problem
-from steersman.inference.estimate import DRAWS, Estimate, checked_estimate
+from steersman.inference.encoding.design import Design
 from steersman.inference.kernels.records import CATEGORICAL
-from steersman.inference.layout import Block, Layout
-from steersman.inference.parameters import Parameters, labels_of
-from steersman.inference.predictive import standardised_terms
+from steersman.inference.parameters.layout import Block, Layout
+from steersman.inference.parameters.named import Parameters, labels_of
 from steersman.inference.problem import Problem
+from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate
+from steersman.inference.simulation.predictive import standardised_terms
 from steersman.models import checks
-from steersman.models.design import Design
+from steersman.models.data.runs import Runs
 from steersman.models.model import Model
-from steersman.models.runs import Runs
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,16 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from steersman.inference.em.fitting import Fit
-from steersman.inference.estimate import DRAWS, Estimate, checked_estimate
-from steersman.inference.labels import is_ranked
-from steersman.inference.parameters import labels_of
-from steersman.inference.predictive import probabilities
+from steersman.inference.encoding.design import Design, evaluate_terms
+from steersman.inference.parameters.labels import is_ranked
+from steersman.inference.parameters.named import labels_of
 from steersman.inference.problem import Problem
-from steersman.inference.summaries import interval_table
+from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate
+from steersman.inference.results.fit import Fit
+from steersman.inference.results.summaries import interval_table
+from steersman.inference.simulation.predictive import probabilities
 from steersman.models import checks
-from steersman.models.design import Design
-from steersman.models.runs import Runs
+from steersman.models.data.runs import Runs
 from steersman.models.terms.program import Program
 
 _NUMBERS = ["estimate", "lower", "upper"]
@@ -138,7 +138,7 @@ def _next_trials(fit: Estimate, runs: Runs) -> tuple[Design, np.ndarray]:
         raise ValueError("the model's context reads the next trial itself, so it cannot look ahead; lag it")
     # A copy of each run's last row stands for the next trial, of which only lagged values are used.
     longer = runs.rows(np.sort(np.concatenate([np.arange(len(runs.frame)), runs.bounds[1:] - 1])))
-    values, rows = program.evaluate(program.read(longer.frame), longer.stretches), longer.bounds[1:] - 1
+    values, rows = evaluate_terms(program, longer.frame, longer.stretches), longer.bounds[1:] - 1
     outputs = [output for block in fit.layout.moves for output in block.columns.outputs]
     ahead = Design(values, rows, np.zeros(len(rows), dtype=bool), np.empty((len(rows), 0)))
     return ahead, np.isfinite(values[np.ix_(outputs, rows)]).all(axis=0)

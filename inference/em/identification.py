@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from steersman.inference.encoding.design import Design
 from steersman.inference.kernels.records import CATEGORICAL, KNOWN, ORDINAL
-from steersman.inference.layout import Block, Layout
-from steersman.inference.parameters import Parameters
-from steersman.inference.predictive import probabilities
+from steersman.inference.parameters.layout import Block, Layout
+from steersman.inference.parameters.named import Parameters
 from steersman.inference.problem import Problem
-from steersman.models.design import Design
+from steersman.inference.simulation.predictive import probabilities
 
 _NUDGE = 1e-4
 _FLAT = 1e-11  # of the information that seeing the modes would give

@@ -7,10 +7,10 @@ import numpy as np
 
 from steersman.inference.em.starts import Starts
 from steersman.inference.kernels import climbing
-from steersman.inference.labels import Labels, is_ranked, rank_keys
+from steersman.inference.parallel.progress import progress_bar
+from steersman.inference.parallel.threads import mapper
+from steersman.inference.parameters.labels import Labels, is_ranked, rank_keys
 from steersman.inference.problem import Problem
-from steersman.inference.progress import progress_bar
-from steersman.inference.threads import mapper
 
 _SAME = 0.05  # nats between optima that count as one
 _ROUGH, _FINE = 1e-3, 1e-9  # nats still on offer when a climb stops

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from steersman.inference.kernels.records import CATEGORICAL, ORDINAL
-from steersman.inference.layout import Block, Layout
+from steersman.inference.parameters.layout import Block, Layout
 
 
 class Starts:

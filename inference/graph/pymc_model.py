@@ -11,16 +11,16 @@ from pytensor.gradient import DisconnectedType, disconnected_type, grad_not_impl
 from pytensor.graph.basic import Apply
 
 from steersman.inference.em.fitting import fit_problem, training_problem, translated
-from steersman.inference.estimate import Estimate
 from steersman.inference.graph.kernel_op import KernelOp
 from steersman.inference.kernels.compiling import entry
 from steersman.inference.kernels.density import blank_request, evaluate
 from steersman.inference.kernels.records import PRIOR_ONLY, SMOOTH
 from steersman.inference.kernels.regression import plan_at
-from steersman.inference.parameters import Parameters
-from steersman.inference.predictive import draw_responses
+from steersman.inference.parameters.named import Parameters
+from steersman.inference.results.estimate import Estimate
+from steersman.inference.simulation.predictive import draw_responses
+from steersman.models.data.runs import Runs
 from steersman.models.model import Model
-from steersman.models.runs import Runs
 
 
 @entry

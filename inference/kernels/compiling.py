@@ -7,12 +7,25 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numba
-from numba import types
+from numba import config, types
 
-# Numba's cache watches only a function's own file, so every cached name carries a hash of all of them.
-SOURCE_HASH = sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))).hexdigest()[
-    :12
-]
+from steersman.models.terms import operations
+
+
+def _source_hash() -> str:
+    """Of all that compiled code depends on: the kernels' source, the terms' codes and the processor.
+
+    Numba's cache watches only a function's own file, and has no lock between processors that share a disk.
+    """
+    sources = [*sorted(Path(__file__).parent.rglob("*.py")), Path(operations.__file__)]
+    processor = (
+        config.CPU_NAME or llvm.get_host_cpu_name(),
+        config.CPU_FEATURES or llvm.get_host_cpu_features().flatten(),
+    )
+    return sha256(b"".join(path.read_bytes() for path in sources) + repr(processor).encode()).hexdigest()[:12]
+
+
+SOURCE_HASH = _source_hash()  # Every cached name carries it.
 
 inline: Callable[[Callable], Any] = numba.njit(
     forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True

@@ -14,12 +14,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax, stdtr
 
-from steersman.inference.em.fitting import Fit, fit
-from steersman.inference.estimate import Estimate, checked_runs
-from steersman.inference.jobs import run_jobs
+from steersman.inference.em.fitting import fit
 from steersman.inference.operators.evidence import checked_candidates, row_evidence, run_labels
+from steersman.inference.parallel.jobs import run_jobs
+from steersman.inference.results.estimate import Estimate, checked_runs
+from steersman.inference.results.fit import Fit
 from steersman.models import checks
-from steersman.models.runs import Runs, brief_list
+from steersman.models.data.runs import Runs, brief_list
 
 _FRACTIONS = np.array([1 / 64, 1 / 16, 1 / 4, 1 / 2, 1])  # of each run, so that short runs are calibrated too
 _BASES = np.geomspace(1, 300, 24)

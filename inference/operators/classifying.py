@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from steersman.inference.estimate import DRAWS, Estimate, checked_runs
 from steersman.inference.operators.evidence import checked_candidates, row_evidence, run_evidence, run_labels
-from steersman.models.runs import KEYS, Runs
+from steersman.inference.results.estimate import DRAWS, Estimate, checked_runs
+from steersman.models.data.runs import KEYS, Runs
 
 if TYPE_CHECKING:
     from steersman.inference.operators.calibration import Calibration

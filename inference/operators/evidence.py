@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steersman.inference.decoding import by_run, row_scores
-from steersman.inference.estimate import DRAWS, Estimate, checked_estimate, checked_runs
-from steersman.inference.jobs import run_jobs
+from steersman.inference.decoding.batch import by_run, row_scores
+from steersman.inference.parallel.jobs import run_jobs
+from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate, checked_runs
 from steersman.models import checks
-from steersman.models.runs import Runs
+from steersman.models.data.runs import Runs
 
 _BATCH = 20_000_000  # candidates times rows held at once
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from steersman.inference.encoding.moments import power
+from steersman.inference.kernels import population as density
 from steersman.inference.kernels.memory import Record
-from steersman.inference.population import density
 from steersman.inference.population.approximation import Approximation, diagonals
 from steersman.inference.population.hierarchy import Hierarchy
-from steersman.models.moments import power
 
 
 def _single(matrices: np.ndarray) -> np.ndarray:

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from steersman.inference.encoding.design import Design
 from steersman.inference.kernels.records import PRIOR_ONLY
-from steersman.inference.labels import Labels
+from steersman.inference.parameters.labels import Labels
 from steersman.inference.population.approximation import Approximation, Parabolas, approximate
-from steersman.inference.population.members import Members, samples_by_member
 from steersman.inference.population.variation import Variation
 from steersman.inference.problem import Problem
-from steersman.models.design import Design
-from steersman.models.runs import Runs
+from steersman.inference.results.members import Members, samples_by_member
+from steersman.models.data.runs import Runs
 
 MOST_NUMBERS = 10**8  # in one matrix for each member; several such stacks are held at once
 

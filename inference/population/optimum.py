@@ -7,11 +7,11 @@ from itertools import combinations
 import numpy as np
 
 from steersman.inference.em.search import Climber, collapsed, search
+from steersman.inference.encoding.moments import power
+from steersman.inference.parallel.progress import progress_bar
 from steersman.inference.population.approximation import Approximation, Parabolas
 from steersman.inference.population.hierarchy import Hierarchy
 from steersman.inference.problem import Problem
-from steersman.inference.progress import progress_bar
-from steersman.models.moments import power
 
 _MOST_ROUNDS = 30
 _PATIENCE = 2  # searches in a row that find nothing better

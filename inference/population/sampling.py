@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from steersman.inference.em.fitting import Fit
-from steersman.inference.mcmc.diagnostics import R_HAT_LIMIT, diagnose
-from steersman.inference.mcmc.nuts import Chains, run_nuts
-from steersman.inference.mcmc.sampling import Settings
-from steersman.inference.population import variables
+from steersman.inference.kernels.population import population_density
+from steersman.inference.parallel.threads import mapper
 from steersman.inference.population.approximation import Approximation
-from steersman.inference.population.density import population_density
 from steersman.inference.population.geometry import Geometry
 from steersman.inference.population.hierarchy import Hierarchy
 from steersman.inference.population.optimum import Optimiser
-from steersman.inference.population.result import Population
-from steersman.inference.threads import mapper
+from steersman.inference.results import population_draws as variables
+from steersman.inference.results.diagnostics import R_HAT_LIMIT, diagnose
+from steersman.inference.results.fit import Fit
+from steersman.inference.results.population import Population
+from steersman.inference.sampling.nuts import Chains, run_nuts
+from steersman.inference.sampling.sample import Settings
 
 _SCOUTING = 60  # draws, after as many for tuning
 _MOST_SCOUTS, _ATTEMPTS = 3, 3

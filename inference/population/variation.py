@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from steersman.inference.kernels.records import MOVE
-from steersman.inference.layout import Block, Layout
-from steersman.inference.prior import Prior
+from steersman.inference.parameters.layout import Block, Layout
+from steersman.inference.parameters.prior import Prior
 
 
 @dataclass(frozen=True)

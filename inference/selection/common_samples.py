@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steersman.models.design import Design
-from steersman.models.emissions import Discrete
-from steersman.models.encoding import Encoding, encode
+from steersman.inference.encoding.design import Design
+from steersman.inference.encoding.encoding import Encoding, encode
+from steersman.models.data.runs import Runs
+from steersman.models.families.emission import Discrete
 from steersman.models.model import Model
-from steersman.models.runs import Runs
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steersman.inference.display import as_html
+from steersman.inference.results.display import as_html
 from steersman.inference.selection import ranking
 from steersman.inference.selection.contest import Contest, Results, Task
 from steersman.inference.selection.folds import run_of_rows
 from steersman.inference.selection.held_out import FoldScore
+from steersman.models.data.runs import KEYS, brief_list
 from steersman.models.model import Model
-from steersman.models.runs import KEYS, brief_list
 
 _COLUMNS = ["rank", "elpd_diff", "dse", "p_worse", "diag_diff", "diag_elpd", "p", "elpd", "se", "weight"]
 _MORE_COLUMNS = ["samples", "parameters", "aic", "bic"]

@@ -9,13 +9,13 @@ from typing import Protocol
 
 import numpy as np
 
-from steersman.inference.jobs import run_jobs
+from steersman.inference.parallel.jobs import run_jobs
 from steersman.inference.selection.common_samples import CommonSamples, common_samples, declared
 from steersman.inference.selection.folds import Fold, Group, plan_groups
 from steersman.inference.selection.held_out import METHODS, FoldScore, score_fold
 from steersman.models import checks
+from steersman.models.data.runs import Runs
 from steersman.models.model import Model
-from steersman.models.runs import Runs
 
 
 class Store(Protocol):

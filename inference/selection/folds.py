@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from steersman.models import checks
-from steersman.models.runs import Runs
+from steersman.models.data.runs import Runs
 
 LEAVE_OUT = ("auto", "runs", "operators", "future")
 ENOUGH_ALONE = 200  # samples that the median operator needs before people are fitted separately

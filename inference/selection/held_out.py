@@ -4,18 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steersman.inference.decoding import predictive_density
-from steersman.inference.em.fitting import Fit, fit_problem
-from steersman.inference.estimate import DRAWS
-from steersman.inference.layout import Layout
-from steersman.inference.mcmc.sampling import Settings, sample_problem, unchecked_draws
-from steersman.inference.prior import Prior
+from steersman.inference.decoding.batch import predictive_density
+from steersman.inference.em.fitting import fit_problem
+from steersman.inference.encoding.encoding import encode
+from steersman.inference.parameters.layout import Layout
+from steersman.inference.parameters.prior import Prior
 from steersman.inference.problem import Problem
+from steersman.inference.results.estimate import DRAWS
+from steersman.inference.results.fit import Fit
+from steersman.inference.sampling.sample import Settings, sample_problem, unchecked_draws
 from steersman.inference.selection.common_samples import CommonSamples
 from steersman.inference.selection.folds import Fold, run_of_rows
-from steersman.models.encoding import encode
+from steersman.models.data.runs import Runs
 from steersman.models.model import Model
-from steersman.models.runs import Runs
 
 METHODS = ("short", "nuts", "laplace", "point")
 # Predictions need only the bulk of the posterior, and the chain starts in it with a good metric.

@@ -10,9 +10,9 @@ from steersman.inference.selection.comparison import Comparison, criteria, cross
 from steersman.inference.selection.contest import Contest, Rules
 from steersman.inference.selection.ranking import NEGLIGIBLE
 from steersman.models import checks
-from steersman.models.emissions import Normal, StudentT
+from steersman.models.data.runs import Runs
+from steersman.models.families.emission import Normal, StudentT
 from steersman.models.model import Model
-from steersman.models.runs import Runs
 from steersman.models.terms import syntax
 
 _SIDE = "sign(lag(centred(control), 1))"

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from steersman.inference import predictive
-from steersman.inference.estimate import DRAWS, Estimate, checked_estimate
-from steersman.inference.layout import Block, Layout
+from steersman.inference.encoding.design import Design
+from steersman.inference.parameters.layout import Block, Layout
 from steersman.inference.problem import Problem
+from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate
+from steersman.inference.simulation import predictive
 from steersman.models import checks
-from steersman.models.design import Design
-from steersman.models.runs import KEYS, Runs
+from steersman.models.data.runs import KEYS, Runs
 
 _TINY = 1e-300  # It bounds residuals at about 37.
 _LAGS = 10

@@ -7,12 +7,12 @@ import pandas as pd
 
 from steersman.inference.em.fitting import fit_problem, training_problem
 from steersman.inference.em.search import Climber
-from steersman.inference.prior import Prior
+from steersman.inference.parallel.threads import small_algebra
+from steersman.inference.parameters.prior import Prior
 from steersman.inference.problem import Problem
-from steersman.inference.threads import small_algebra
 from steersman.models import checks
+from steersman.models.data.runs import Runs
 from steersman.models.model import Model
-from steersman.models.runs import Runs
 
 
 def prior_sensitivity(

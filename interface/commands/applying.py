@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from steersman.commands import common
-from steersman.writing import check_writable
+from steersman.storage.writing import check_writable
 
 if TYPE_CHECKING:
-    from steersman.models.runs import Runs
+    from steersman.models.data.runs import Runs
 
 
 def add_applying_options(parser: argparse.ArgumentParser, table: str, *, needs_data: bool = True) -> None:
@@ -28,7 +28,7 @@ def add_applying_options(parser: argparse.ArgumentParser, table: str, *, needs_d
 
 def take_fits(args: argparse.Namespace) -> dict[Any, Any]:
     """Load the saved fits by name, leaving only recordings in `args.data`."""
-    from steersman.saving import load_named, saved_in
+    from steersman.storage.saving import load_named, saved_in
 
     among = [each for each in args.data if each.endswith(".nc") or saved_in(Path(each))]
     args.data = [each for each in args.data if each not in among]
@@ -41,7 +41,7 @@ def take_fits(args: argparse.Namespace) -> dict[Any, Any]:
 
 def paired(fits: dict[Any, Any], runs: "Runs", by: str) -> list[tuple[Any, "Runs"]]:
     """A lone fit serves every run. Several are matched to the runs by name."""
-    from steersman.models.runs import brief_list
+    from steersman.models.data.runs import brief_list
 
     if len(fits) == 1:
         return [(next(iter(fits.values())), runs)]

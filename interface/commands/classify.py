@@ -7,12 +7,12 @@ import steersman as sm
 from steersman.commands import common
 from steersman.commands.applying import add_applying_options, table_path, take_fits
 from steersman.reading.options import runs_from_options
-from steersman.writing import write_table
+from steersman.storage.writing import write_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from steersman.models.runs import Runs
+    from steersman.models.data.runs import Runs
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from steersman.reading.options import add_reading_options, runs_from_options
 if TYPE_CHECKING:
     import pandas as pd
 
-    from steersman.models.runs import Runs
+    from steersman.models.data.runs import Runs
 
 _CONNECT_SECONDS = 10
 

@@ -14,7 +14,7 @@ import steersman as sm
 from steersman.commands import common
 from steersman.commands.model_options import named_model
 from steersman.commands.trust import add_trust_options, trust_settings
-from steersman.writing import atomic_path, check_writable, write_table
+from steersman.storage.writing import atomic_path, check_writable, write_table
 
 if TYPE_CHECKING:
     from steersman.inference.selection.comparison import Comparison

@@ -8,12 +8,12 @@ from steersman.commands import common
 from steersman.commands.applying import add_applying_options, paired, table_path, take_fits
 from steersman.commands.model_options import named_model
 from steersman.commands.trust import add_trust_options, trust_settings
-from steersman.writing import write_table
+from steersman.storage.writing import write_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from steersman.models.runs import Runs
+    from steersman.models.data.runs import Runs
 
 _PROBABILITIES = ("smoothed", "filtered", "predicted")
 

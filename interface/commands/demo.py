@@ -11,7 +11,7 @@ from steersman.commands import common
 from steersman.commands.classify import judged
 from steersman.commands.report import report_facts
 from steersman.commands.study import facts_of
-from steersman.writing import check_writable, write_table
+from steersman.storage.writing import check_writable, write_table
 
 if TYPE_CHECKING:
     import pandas as pd

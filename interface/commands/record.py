@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> common.Outcome:
 
 
 def _decoder(paths: list[str]) -> "sm.LiveDecoder":  # type: ignore[name-defined]
-    from steersman.saving import load_named
+    from steersman.storage.saving import load_named
     from steersman.task.recording import DT
 
     fits = load_named(paths)

@@ -7,7 +7,7 @@ import steersman as sm
 from steersman.commands import common
 from steersman.commands.model_options import model_from
 from steersman.commands.study import add_study_options, closing_line, facts_of, run_study
-from steersman.writing import check_writable, write_table
+from steersman.storage.writing import check_writable, write_table
 
 _SETTINGS = ("chains", "draws", "tune", "target_accept")
 

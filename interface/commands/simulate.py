@@ -10,7 +10,7 @@ import steersman as sm
 from steersman.commands import common
 from steersman.commands.applying import add_applying_options, paired, table_path, take_fits
 from steersman.commands.task_options import add_task_options, reference_from
-from steersman.writing import write_table
+from steersman.storage.writing import write_table
 
 _CHECK_REPLICATES = 100
 

@@ -11,7 +11,7 @@ import steersman as sm
 from steersman.commands import common
 from steersman.commands.model_options import add_model_options, model_from
 from steersman.commands.trust import run_pooled
-from steersman.writing import write_table
+from steersman.storage.writing import write_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +47,7 @@ def run_study(each: Callable[..., "Study"], args: argparse.Namespace, **options:
 
 def study_outcome(study: "Study", by: str, folder: Path | None, overwrite: bool) -> common.Outcome:
     """Describe a study that has been saved in the folder, if there is one, and write its table there."""
-    from steersman.saving import paths_in
+    from steersman.storage.saving import paths_in
 
     summary = study.summary()
     if folder and not study.failures:

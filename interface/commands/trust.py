@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import steersman as sm
 from steersman.commands import common
-from steersman.writing import check_writable, write_table
+from steersman.storage.writing import check_writable, write_table
 
 if TYPE_CHECKING:
     from steersman.models.model import Model

@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyArrowPatch
 
-from steersman.inference.decoding import decode
-from steersman.inference.em.fitting import Fit
-from steersman.inference.estimate import Estimate, checked_estimate
-from steersman.inference.summaries import behaviour
+from steersman.inference.decoding.batch import decode
+from steersman.inference.results.estimate import Estimate, checked_estimate
+from steersman.inference.results.fit import Fit
+from steersman.inference.results.summaries import behaviour
 from steersman.models import checks
-from steersman.models.runs import Runs
+from steersman.models.data.runs import Runs
 from steersman.plots.intervals import caveat
 from steersman.plots.panels import Drawn, Panels, Target
 from steersman.plots.style import INK, MODE_COLOURS, mode_label

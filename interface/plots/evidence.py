@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import FixedLocator
 
-from steersman.models.runs import KEYS, Runs
+from steersman.models.data.runs import KEYS, Runs
 from steersman.plots.panels import Drawn, Panels, Target, nats_axis
 from steersman.plots.signals import Timeline, one_run, run_heading
 from steersman.plots.style import INK, PALE, line_key, literal

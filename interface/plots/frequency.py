@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MultipleLocator
 from numpy.typing import ArrayLike
 
-from steersman.inference.estimate import Estimate, checked_estimate, checked_runs
-from steersman.inference.loop.crossover import open_loop
-from steersman.inference.loop.describing_function import describing_function, pool_runs
-from steersman.inference.loop.held_modes import LABEL, frequency_response
-from steersman.inference.loop.tracking_measures import axes_of
-from steersman.models.runs import Runs
+from steersman.inference.measures.crossover import open_loop
+from steersman.inference.measures.describing_function import describing_function, pool_runs
+from steersman.inference.measures.held_modes import LABEL, frequency_response
+from steersman.inference.measures.tracking_measures import axes_of
+from steersman.inference.results.estimate import Estimate, checked_estimate, checked_runs
+from steersman.models.data.runs import Runs
 from steersman.plots.intervals import draw_band
 from steersman.plots.panels import Drawn, Panels, Target, frequency_axis, title
 from steersman.plots.style import GREY, INK, MODE_COLOURS, band_key, line_key, literal, mode_keys

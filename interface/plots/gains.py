@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from steersman.inference.estimate import Estimate, checked_estimate
-from steersman.inference.population.result import Population
+from steersman.inference.results.estimate import Estimate, checked_estimate
+from steersman.inference.results.population import Population
 from steersman.models import checks
 from steersman.plots.intervals import draw_forest, parameter_intervals, summary_of
 from steersman.plots.panels import Drawn, Panels, Target

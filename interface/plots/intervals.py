@@ -6,11 +6,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from steersman.inference.em.fitting import Fit
-from steersman.inference.estimate import Estimate
-from steersman.inference.parameters import labels_of
-from steersman.inference.population.result import Population
-from steersman.inference.summaries import interval_table
+from steersman.inference.parameters.named import labels_of
+from steersman.inference.results.estimate import Estimate
+from steersman.inference.results.fit import Fit
+from steersman.inference.results.population import Population
+from steersman.inference.results.summaries import interval_table
 from steersman.models import checks
 from steersman.plots.style import BAND, MODE_COLOURS, MODE_MARKERS
 

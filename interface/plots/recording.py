@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from steersman.models.runs import Runs
+from steersman.models.data.runs import Runs
 from steersman.plots.panels import Drawn, Panels, Target
 from steersman.plots.signals import Span, Timeline, one_run, run_heading, shown_signals
 from steersman.plots.style import Units

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from steersman.inference.em.fitting import Fit
 from steersman.inference.em.search import RIVALRY
-from steersman.inference.estimate import Estimate
+from steersman.inference.results.estimate import Estimate
+from steersman.inference.results.fit import Fit
 from steersman.plots.panels import Drawn, Panels, Target, nats_axis, title
 from steersman.plots.style import BAND, GREY, INK, band_key
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from steersman.inference.decoding import decode
-from steersman.inference.estimate import DRAWS, Estimate, checked_estimate
+from steersman.inference.decoding.batch import decode
+from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate
 from steersman.models import checks
-from steersman.models.runs import Runs
+from steersman.models.data.runs import Runs
 from steersman.plots.panels import Drawn, Panels, Target
 from steersman.plots.signals import Span, Timeline, one_run, run_heading, shown_signals
 from steersman.plots.style import MODE_COLOURS, Units, mode_keys

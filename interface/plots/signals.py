@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from steersman.inference.estimate import Estimate, checked_runs
-from steersman.models.runs import KEYS, Runs
+from steersman.inference.results.estimate import Estimate, checked_runs
+from steersman.models.data.runs import KEYS, Runs
 from steersman.models.terms.program import codes_of, numbers_of
 from steersman.plots.style import GREY, INK, Units, chosen, line_key, literal, tick_labels, with_unit
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steersman.inference.estimate import Estimate, checked_estimate
-from steersman.inference.loop.simulation import simulate
-from steersman.models.plants import Hold
-from steersman.models.runs import Runs
+from steersman.inference.results.estimate import Estimate, checked_estimate
+from steersman.inference.simulation.simulate import simulate
+from steersman.models.data.runs import Runs
+from steersman.models.plants.dynamics import Hold
 from steersman.models.terms.program import numbers_of
 from steersman.plots.intervals import tails
 from steersman.plots.panels import Drawn, Panels, Target, title

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import softmax
 
-from steersman.inference.decoding import decode
-from steersman.inference.estimate import Estimate, checked_estimate
-from steersman.models.runs import Runs
+from steersman.inference.decoding.batch import decode
+from steersman.inference.results.estimate import Estimate, checked_estimate
+from steersman.models.data.runs import Runs
 from steersman.plots.intervals import band_of, draw_band, draw_forest, parameter_intervals, plausible_points, summary_of
 from steersman.plots.panels import Drawn, Panels, Target, title
 from steersman.plots.style import (

@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 from scipy import sparse
 
-from steersman.inference.estimate import Estimate, checked_estimate, checked_runs
 from steersman.inference.operators.evidence import run_labels
+from steersman.inference.results.estimate import Estimate, checked_estimate, checked_runs
 from steersman.models import checks
-from steersman.models.runs import Runs
+from steersman.models.data.runs import Runs
 from steersman.plots.intervals import band_of, caveat, draw_band, plausible_points
 from steersman.plots.panels import Drawn, Panels, Target, title
 from steersman.plots.segmentation import BELIEFS

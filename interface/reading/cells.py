@@ -6,11 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from steersman.models.runs import KEYS
+from steersman.models.data.runs import KEYS
 from steersman.reading.categories import as_categories, relabel
 from steersman.reading.names import SIGNAL
 from steersman.reading.settings import Settings, Table
-from steersman.writing import restore_text
+from steersman.storage.writing import restore_text
 
 MISSING = frozenset(
     ["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "<NA>", "NULL", "null"]

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from steersman.models.runs import KEYS
+from steersman.models.data.runs import KEYS
 from steersman.reading.settings import Settings, Table
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9, "min": 1 / 60, "days": 1 / 86400}

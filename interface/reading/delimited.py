@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 
-from steersman.models.runs import KEYS
+from steersman.models.data.runs import KEYS
 from steersman.reading.cells import find_decimal
 from steersman.reading.layout import HEAD_ROWS, Layout, find_layout, is_comment
 from steersman.reading.settings import Settings, Table

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from steersman.models.runs import brief_list
+from steersman.models.data.runs import brief_list
 from steersman.reading.cells import find_decimal
 from steersman.reading.layout import HEAD_ROWS, find_layout
 from steersman.reading.names import is_ours

@@ -7,7 +7,7 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from steersman.models.runs import KEYS
+from steersman.models.data.runs import KEYS
 from steersman.reading.categories import as_categories, relabel
 from steersman.reading.settings import Table
 

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
-from steersman.models.runs import KEYS, brief_list
-from steersman.writing import restore_text
+from steersman.models.data.runs import KEYS, brief_list
+from steersman.storage.writing import restore_text
 
 SIGNAL = re.compile(r"(reference|output|control|error|disturbance)(_(?:[xyz]|\d+|roll|pitch|yaw))?")
 _UNIT = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]")

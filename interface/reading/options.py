@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from steersman.models.runs import Runs
+    from steersman.models.data.runs import Runs
 
 TIME_UNITS = ("s", "ms", "us", "ns", "min", "days")
 _PASSED_ON = "dt time_unit rate hold separator decimal encoding header sheet samples_in missing text"

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from steersman.models.runs import KEYS, Runs
+from steersman.models.data.runs import KEYS, Runs
 
 _UNLABELLED = "if these are several runs or people, name their column with columns= (--column run=NAME, operator=NAME)"
 

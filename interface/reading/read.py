@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from steersman.models.resampling import hold_events, resample
-from steersman.models.resolution import shared_step
-from steersman.models.runs import KEYS, MAX_SAMPLES, Runs, brief_list
+from steersman.models.data.resampling import hold_events, resample
+from steersman.models.data.resolution import shared_step
+from steersman.models.data.runs import KEYS, MAX_SAMPLES, Runs, brief_list
 from steersman.reading.categories import as_categories, plain_columns
 from steersman.reading.cells import clean_cells
 from steersman.reading.clock import read_clock

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from steersman.models.runs import MAX_SAMPLES
+from steersman.models.data.runs import MAX_SAMPLES
 
 
 @dataclass(frozen=True)

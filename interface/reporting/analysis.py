@@ -13,16 +13,16 @@ import pandas as pd
 
 from steersman.comparing import cross_validate
 from steersman.inference.discrete.planning import TrustTables, trust_forecast, trust_tables
-from steersman.inference.loop.closed_loop import ClosedLoopCheck, check_closed_loop
-from steersman.inference.loop.tracking_measures import tracking_measures
+from steersman.inference.encoding.encoding import encode
+from steersman.inference.measures.closed_loop import ClosedLoopCheck, check_closed_loop
+from steersman.inference.measures.tracking_measures import tracking_measures
 from steersman.inference.operators.classifying import classify, cross_scores
 from steersman.inference.selection.comparison import Comparison
 from steersman.inference.selection.model_search import simplest_within_noise
 from steersman.inference.selection.pseudo_residuals import Residuals, residuals
-from steersman.models.encoding import encode
+from steersman.models.data.runs import Runs
 from steersman.models.model import Model
-from steersman.models.plants import Plant
-from steersman.models.runs import Runs
+from steersman.models.plants.dynamics import Plant
 from steersman.reporting.plan import EVERYONE, Plan
 from steersman.studies import Study, fit_each, sample_each
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from steersman.inference.results.summaries import mode_notes
 from steersman.inference.selection.ranking import NEGLIGIBLE
-from steersman.inference.summaries import mode_notes
-from steersman.models.runs import brief_list
+from steersman.models.data.runs import brief_list
 from steersman.reporting.analysis import Analysis
 from steersman.reporting.blocks import counted, interval, number, spread
 from steersman.reporting.plan import EVERYONE

@@ -12,13 +12,13 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from steersman.inference.estimate import checked_runs
+from steersman.inference.parallel.threads import small_algebra
+from steersman.inference.results.estimate import checked_runs
 from steersman.inference.selection.held_out import METHODS
-from steersman.inference.threads import small_algebra
 from steersman.models import checks
+from steersman.models.data.runs import Runs
 from steersman.models.model import Model
-from steersman.models.plants import as_plant
-from steersman.models.runs import Runs
+from steersman.models.plants.dynamics import as_plant
 from steersman.plots.style import Units, unit_of
 from steersman.reporting import findings
 from steersman.reporting.analysis import Settings, analyse
@@ -27,7 +27,7 @@ from steersman.reporting.plan import make_plan
 from steersman.reporting.provenance import provenance
 from steersman.reporting.sections import sections
 from steersman.reporting.tables import NAMES, tables_of
-from steersman.writing import atomic_path, check_writable, write_table
+from steersman.storage.writing import atomic_path, check_writable, write_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)

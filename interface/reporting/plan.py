@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steersman.inference.selection.folds import ENOUGH_ALONE, run_of_rows
-from steersman.models.controllers import controller, paper_controller
+from steersman.models.data.runs import Runs
 from steersman.models.model import Model
-from steersman.models.runs import Runs
+from steersman.models.presets.controllers import controller, paper_controller
 
 EVERYONE = "everyone"
 _MOST_MODES = 4

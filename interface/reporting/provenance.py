@@ -6,7 +6,7 @@ from pprint import pformat
 
 import pandas as pd
 
-from steersman.models.plants import FlyingBrick, LinearPlant, Plant, SeparateAxes
+from steersman.models.plants.dynamics import FlyingBrick, LinearPlant, Plant, SeparateAxes
 from steersman.reporting.analysis import Analysis
 from steersman.reporting.blocks import Block, Section, Text, table
 

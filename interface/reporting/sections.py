@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 import steersman as sm
-from steersman.inference.display import by_mode
-from steersman.models.runs import Runs, brief_list
+from steersman.inference.results.display import by_mode
+from steersman.models.data.runs import Runs, brief_list
 from steersman.plots.closed_loop import MEASURES
 from steersman.plots.signals import one_run
 from steersman.plots.style import Units

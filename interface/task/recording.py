@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
-from steersman.models.plants import FlyingBrick, as_plant
-from steersman.models.references import Reference, StepsAndRamps
-from steersman.models.stepping import Stepper
-from steersman.writing import file_stem
+from steersman.models.plants.dynamics import FlyingBrick, as_plant
+from steersman.models.plants.references import Reference, StepsAndRamps
+from steersman.models.plants.stepping import Stepper
+from steersman.storage.writing import file_stem
 
 if TYPE_CHECKING:
     from steersman.task.window import Window

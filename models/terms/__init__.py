@@ -1,1 +1,1 @@
-"""The term language: `syntax` checks and rewrites text, `program` compiles it, and `machine` runs it."""
+"""The term language: `syntax` checks and rewrites text, and `program` compiles it to `operations`."""

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from steersman.models import limits
-from steersman.models.terms import machine, syntax
+from steersman.models.terms import syntax
+from steersman.models.terms.operations import OPERATIONS
 
 EMPTY = "(empty)"  # Where a column has this level, its empty cells take it.
 
@@ -68,7 +69,7 @@ def column_in(frame: pd.DataFrame, name: str) -> pd.Series:
 
 
 class Program:
-    """Instructions for `machine.run`. Each distinct subexpression is computed once."""
+    """Instructions for the term machine. Each distinct subexpression is computed once."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
@@ -134,19 +135,9 @@ class Program:
             codes = codes_of(values, self.vocabulary.levels[name], strict=name in self._expanded)
         return codes if text else numbers_of(values)
 
-    def evaluate(self, signals: np.ndarray, stretches: np.ndarray) -> np.ndarray:
-        """Every output at every row, of shape (output, row). Lags do not reach across the edges of `stretches`."""
-        ages = np.full(signals.shape[1], self.history, dtype=np.int16)
-        for age in range(self.history - 1, -1, -1):
-            rows = stretches[:-1] + age
-            ages[rows[rows < stretches[1:]]] = age
-        out = np.empty((self.outputs, signals.shape[1]))
-        machine.run(self.code, np.array(self.numbers), signals, ages, 0, 1, np.empty((len(self._lines), 256)), out)
-        return out
-
     def _line(self, operation: str, left: int, right: int | None = None) -> int:
         limits.check("operations in the model's terms", len(self._lines), limits.OPERATIONS)
-        line = (machine.OPERATIONS.index(operation), left, left if right is None else right)
+        line = (OPERATIONS.index(operation), left, left if right is None else right)
         return self._lines.setdefault(line, len(self._lines))
 
     def _store(self, line: int) -> int:

@@ -1,0 +1,1 @@
+"""Scores and modes, for whole runs or one sample at a time."""

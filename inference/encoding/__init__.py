@@ -1,0 +1,1 @@
+"""From a model and runs to standardised numbers."""

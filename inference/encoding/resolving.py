@@ -1,0 +1,148 @@
+"""Fit a model's wording to a data set: its axes, its sample rate and the terms that it can support."""
+
+import ast
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steersman.inference.encoding import moments
+from steersman.inference.encoding.design import evaluate_terms
+from steersman.models import limits
+from steersman.models.data.runs import KEYS, Runs
+from steersman.models.families.emission import Continuous, Discrete, Emission, Linear
+from steersman.models.model import Model
+from steersman.models.terms import syntax
+from steersman.models.terms.program import EMPTY, Program, Vocabulary, column_in, numbers_of
+
+
+def resolve(model: Model, runs: Runs) -> Model:
+    """The model in this data's own columns and samples.
+
+    Where the data has `control_x` and `control_y` in place of `control`, each axis gets its own copy of the emission.
+    """
+    model = at_rate(_across_axes(model, runs.frame), runs.dt)
+    return _pruned(model, runs) if model.prune else model
+
+
+def at_rate(model: Model, dt: float | None) -> Model:
+    """The model with its lags in samples. Terms that become the same are kept once."""
+
+    def convert(terms: Sequence[str]) -> list[str]:
+        converted = [syntax.in_samples(term, dt) for term in terms]
+        return [new for i, new in enumerate(converted) if new not in converted[:i] or terms[i] in terms[:i]]
+
+    emissions = [
+        _reworded(each, {t: syntax.in_samples(t, dt) for t in model.terms}, convert(each.terms))
+        for each in model.emissions
+    ]
+    return _with_contexts(replace(model, emissions=emissions), [convert(terms) for terms in model.contexts])
+
+
+def vocabulary_of(model: Model, frame: pd.DataFrame, dt: float | None) -> Vocabulary:
+    """The levels of the discrete columns that the terms read, and the means of the centred ones."""
+    declared = {each.response: each.categories for each in model.emissions if isinstance(each, Discrete)}
+    levels, means = {name: values for name, values in model.categories.items() if values}, {}
+    for name in dict.fromkeys(name for term in model.terms for name in syntax.columns_in(term)):
+        values = column_in(frame, name)
+        if name not in levels and name in model.categories:
+            levels[name] = declared.get(name) or _levels_with_empty(frame, name)
+        if name not in levels and not pd.api.types.is_numeric_dtype(values):
+            found = declared.get(name) or levels_of(values)
+            if any(isinstance(level, str) for level in found):
+                levels[name] = found
+    for node in (node for term in model.terms if "centred" in term for node in ast.walk(syntax.parse(term))):
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "centred":
+            name = str(syntax.column_of(node.args[0]))
+            means[name] = float(np.nanmean(numbers_of(frame[name]))) if frame[name].count() else 0.0
+    return Vocabulary(dt, levels, means)
+
+
+def _levels_with_empty(frame: pd.DataFrame, name: str) -> tuple:
+    """An empty cell inside a run would break the chain, so it becomes a value. One that ends a run is harmless."""
+    found = levels_of(frame[name])
+    if not found:
+        raise ValueError(f"column {name!r} has no values; declare them with `categories`")
+    inside = frame[name].isna() & frame.duplicated(KEYS, keep="last")
+    return (*found, EMPTY) if inside.any() and EMPTY not in found else found
+
+
+def levels_of(values: pd.Series) -> tuple:
+    """A column's distinct values, in a categorical's own order or else sorted."""
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered:
+        return tuple(values.cat.categories.tolist())
+    found = values.dropna().drop_duplicates()
+    if len(found) > limits.CATEGORIES:
+        numbers_of(values)  # Names the stray text in a column of numbers.
+    limits.check(f"distinct values in column {values.name!r}", len(found), limits.CATEGORIES)
+    plain = [int(value) if isinstance(value, float) and value.is_integer() else value for value in found.tolist()]
+    if not all(isinstance(value, str | int | float) for value in plain):
+        raise ValueError(f"column {values.name!r} must hold numbers or text, but holds {plain[0]!r}")
+    return tuple(sorted(plain, key=lambda value: (isinstance(value, str), value)))
+
+
+def _reworded(emission: Emission, wording: Mapping[str, str], terms: Sequence[str]) -> Emission:
+    changes: dict = {"terms": terms, "where": emission.where and wording[emission.where]}
+    if isinstance(emission, Linear):
+        changes["fixed"] = {wording[term]: gain for term, gain in emission.fixed.items() if wording[term] in terms}
+        changes["shared"] = [wording[term] for term in emission.shared if wording[term] in terms]
+    return replace(emission, **changes)
+
+
+def _with_contexts(model: Model, contexts: list[list[str]]) -> Model:
+    by_origin = isinstance(model.context, Mapping)
+    return replace(model, context=dict(zip(model.mode_names, contexts, strict=True)) if by_origin else contexts[0])
+
+
+def _across_axes(model: Model, frame: pd.DataFrame) -> Model:
+    missing = [each for each in model.emissions if isinstance(each, Continuous) and each.responses[0] not in frame]
+    if not missing:
+        return model
+    wanted = {name for term in model.terms for name in syntax.columns_in(term)} | set(model.responses)
+    wanted -= set(frame.columns)
+    prefix = f"{missing[0].responses[0]}_"
+    axes = [name.removeprefix(prefix) for name in frame.select_dtypes("number") if str(name).startswith(prefix)]
+    names = [{name: f"{name}_{axis}" for name in wanted if f"{name}_{axis}" in frame} for axis in axes]
+    names = [each for each in names if len(each) == max(map(len, names))]
+    if not names:
+        return model
+    wordings = [{term: syntax.renamed(term, each) for term in model.terms} for each in names]
+    emissions = [each for each in model.emissions if each not in missing]
+    for emission in missing:
+        for columns, wording in zip(names, wordings, strict=True):
+            copy = _reworded(emission, wording, [wording[term] for term in emission.terms])
+            emissions.append(replace(copy, response=columns.get(emission.response, emission.response)))
+    contexts = [
+        list(dict.fromkeys(wording[term] for wording in wordings for term in terms)) for terms in model.contexts
+    ]
+    return _with_contexts(replace(model, emissions=emissions), contexts)
+
+
+def _pruned(model: Model, runs: Runs) -> Model:
+    same = {term: term for term in model.terms}
+
+    def keeping(model: Model, choose: Callable[[Any], list[str]]) -> Model:
+        emissions = [_reworded(each, same, choose(each.terms)) for each in model.emissions]
+        return _with_contexts(replace(model, emissions=emissions), [choose(terms) for terms in model.contexts])
+
+    # The first term that reads a column is the model's main input, so its absence stays an error.
+    essential = next((syntax.columns_in(t) for each in model.emissions for t in each.terms if syntax.columns_in(t)), [])
+    present = {*runs.frame.columns, *essential}
+    model = keeping(
+        model, lambda terms: [term for term in terms if present.issuperset(syntax.columns_in(term))] or ["1"]
+    )
+
+    program = Program(vocabulary_of(model, runs.frame, runs.dt))
+    lists = {
+        terms: program.add_regression(terms) for terms in [*model.contexts, *(each.terms for each in model.emissions)]
+    }
+    values = evaluate_terms(program, runs.frame, runs.stretches)
+    kept = {}
+    for terms, columns in lists.items():
+        chosen = [values[output] for output in columns.outputs]
+        rows = np.flatnonzero(np.logical_and.reduce([np.isfinite(column) for column in chosen]))
+        dropped = moments.redundant(moments.triangle(chosen, rows)[:, 1:]) if len(rows) > 2 * len(chosen) else []
+        kept[terms] = list(dict.fromkeys(term for index, term in enumerate(columns.terms) if index not in dropped))
+    return replace(keeping(model, lambda terms: kept[terms] or ["1"]), prune=False)

@@ -1,1 +1,0 @@
-"""Operators in closed loop: simulation, and the measures of manual control."""

@@ -1,1 +1,0 @@
-"""NUTS, its checks and its results."""

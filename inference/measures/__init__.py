@@ -1,0 +1,1 @@
+"""What a control engineer measures on runs, recorded or simulated."""

@@ -1,1 +1,0 @@
-"""Decoding one sample at a time."""

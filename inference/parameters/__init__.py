@@ -1,0 +1,1 @@
+"""Where each parameter lives, its prior, and its name."""

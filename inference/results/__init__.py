@@ -1,0 +1,1 @@
+"""Fits, posteriors and populations, and their summaries."""

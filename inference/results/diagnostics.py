@@ -1,0 +1,79 @@
+"""Whether chains can be trusted, in numbers and in plain words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from steersman.inference.parallel.threads import mapper
+
+R_HAT_LIMIT = 1.01
+ESS_LIMIT = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """`table` has ArviZ's `r_hat`, `ess_bulk` and `ess_tail` for each parameter that varies."""
+
+    table: pd.DataFrame
+    divergences: int
+
+    @property
+    def r_hat(self) -> float:
+        """The largest."""
+        return float(self.table["r_hat"].max())
+
+    @property
+    def ess_bulk(self) -> float:
+        """The smallest."""
+        return float(self.table["ess_bulk"].min())
+
+    @property
+    def ess_tail(self) -> float:
+        """The smallest."""
+        return float(self.table["ess_tail"].min())
+
+    @property
+    def problems(self) -> list[str]:
+        """One sentence for each check that failed."""
+        problems = []
+        if np.isnan(self.r_hat):
+            problems.append("R-hat needs at least two chains of four draws, so nothing shows that they converged.")
+        elif self.r_hat > R_HAT_LIMIT:
+            worst, count = self.table["r_hat"].idxmax(), int((self.table["r_hat"] > R_HAT_LIMIT).sum())
+            problems.append(
+                f"The chains disagree on {count} parameter(s), most on {worst} (R-hat {self.r_hat:.3f}). "
+                "Do not rely on those intervals; take more draws, or use fewer modes."
+            )
+        if (fewest := min(self.ess_bulk, self.ess_tail)) < ESS_LIMIT:
+            problems.append(f"Some parameters have only {fewest:.0f} effective draws, so their intervals are rough.")
+        if self.divergences:
+            problems.append(
+                f"{self.divergences} draw(s) diverged, so part of the posterior may be missed. Raise target_accept."
+            )
+        return problems
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __repr__(self) -> str:
+        figures = f"R-hat at most {self.r_hat:.3f}, at least {self.ess_bulk:,.0f} effective draws"
+        return f"The chains agree ({figures}, no divergences)." if self.ok else " ".join(self.problems)
+
+
+def diagnose(labels: Sequence[str], draws: np.ndarray, divergences: int, cores: int | None = None) -> Diagnostics:
+    """Check draws of shape (chain, draw, label)."""
+    from arviz_stats.base import array_stats
+
+    varying = np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 1e-12 * np.abs(draws).max(axis=(0, 1)))
+    values = np.ascontiguousarray(np.moveaxis(draws[..., varying], -1, 0))
+    checks = {
+        "r_hat": lambda: array_stats.rhat(values) if len(draws) > 1 else np.nan,
+        "ess_bulk": lambda: array_stats.ess(values, method="bulk"),
+        "ess_tail": lambda: array_stats.ess(values, method="tail", prob=(0.05, 0.95)),
+    }
+    with mapper(cores) as parallel:
+        columns = dict(zip(checks, parallel(lambda check: check(), checks.values()), strict=True))
+    return Diagnostics(pd.DataFrame(columns, index=np.array(labels)[varying]), divergences)

@@ -1,0 +1,1 @@
+"""NUTS, for one operator or a population."""

@@ -1,0 +1,1 @@
+"""Runs on one clock, and the devices that recorded them."""

@@ -1,0 +1,1 @@
+"""The emissions that a user can write in a model."""

@@ -1,0 +1,1 @@
+"""Oracles and simulated data that tests share."""
