@@ -64,7 +64,7 @@ def advance(
 ) -> None:
     """Move `state` in place from sample t-1 to t and write the output at t. Callable from Numba; allocates nothing.
 
-    The first three arguments are a `CompiledStepper`'s `arrays`. `state` and `scratch` are (states, replicates);
+    The first three arguments are a `DiscretePlant`'s `arrays`. `state` and `scratch` are (states, replicates);
     `previous` and `current`, the inputs at t-1 and t, and `output` are (axes, replicates).
     """
     states, axes = state.shape[0], current.shape[0]

@@ -5,7 +5,6 @@ machine reads simulated history exactly as it reads a recorded one.
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,6 @@ from steersman.inference.kernels import terms as machine
 from steersman.inference.kernels.compiling import entry, inline
 from steersman.inference.kernels.plants import advance
 from steersman.inference.kernels.records import CATEGORICAL, ORDINAL
-from steersman.models.plants.stepping import NO_BRICKS, CompiledStepper, Stepper
 
 # What happens at a sample: the recording stands, the chain starts afresh, or it moves on.
 KEEP, START, MOVE = range(3)
@@ -180,37 +178,3 @@ def _run(
                 _push(signals, loop, sample - int(early), current)
                 advance(plant[0], plant[1], plant[2], state, previous, current, output, scratch)
                 _show(signals, loop, sample, output)
-
-
-def run_lanes(
-    operator: Operator,
-    lanes: Lanes,
-    first: int,
-    stepper: Stepper | None,
-    loop: Sequence[Sequence[int]],
-    state: np.ndarray,
-    rng: np.random.Generator,
-) -> None:
-    """Simulate in place from sample `first` on.
-
-    `loop` gives each axis's rows of `LOOP_SIGNALS`, and `state` (states, lane) is the plant's at the sample before.
-    """
-    width = len(lanes.draws)
-    samples, rows = len(lanes.path) // width, np.array(loop, dtype=np.int64).reshape(-1, len(LOOP_SIGNALS))
-    if isinstance(stepper, CompiledStepper):
-        _run(operator, lanes, first, samples, stepper.arrays, rows, state, not stepper.immediate, rng)
-        return
-    no_plant = ((np.empty((0, 0)), np.empty((0, 0)), NO_BRICKS), rows[:0], state, False, rng)
-    if stepper is None:
-        _run(operator, lanes, first, samples, *no_plant)
-        return
-    previous, current = np.empty((2, len(rows), width))
-    early = not stepper.immediate
-    for sample in range(first, samples):
-        if not early:
-            _run(operator, lanes, sample, sample + 1, *no_plant)
-        _push(lanes.signals, rows, sample - 1, previous)
-        _push(lanes.signals, rows, sample - early, current)
-        _show(lanes.signals, rows, sample, stepper.step(state, previous, current))
-        if early:
-            _run(operator, lanes, sample, sample + 1, *no_plant)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from steersman.inference.results.estimate import Estimate, specify
 from steersman.inference.simulation.simulate import simulate
+from steersman.inference.simulation.stepping import step
 from steersman.models import checks
 from steersman.models.data.runs import Runs
 from steersman.models.plants.dynamics import FlyingBrick
@@ -86,7 +87,7 @@ def _twice_as_often(brick: FlyingBrick, pitch: np.ndarray, control: np.ndarray) 
     """The pitch at each control and half a step later. A step is linear in its starting rate, so its ends give that."""
 
     def flown(rate: np.ndarray, seconds: float) -> np.ndarray:
-        return brick.discretise(seconds).step(np.array([pitch[:-1], rate]), control[None], control[None])[0]
+        return step(brick.discretise(seconds), np.array([pitch[:-1], rate]), control[None], control[None])[0]
 
     still, moving = (flown(np.full(len(control), rate), _DT) for rate in (0.0, 1.0))
     return np.column_stack([pitch[:-1], flown((pitch[1:] - still) / (moving - still), _DT / 2)]).ravel()

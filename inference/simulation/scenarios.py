@@ -10,11 +10,12 @@ import pandas as pd
 
 from steersman.inference.kernels.simulation import KEEP, LOOP_SIGNALS, MOVE, START
 from steersman.inference.results.estimate import Estimate
+from steersman.inference.simulation.stepping import state_after, step
 from steersman.models import checks
 from steersman.models.data.runs import MAX_SAMPLES, Runs
+from steersman.models.plants.discrete import DiscretePlant
 from steersman.models.plants.dynamics import Hold, Plant, SeparateAxes, as_plant
 from steersman.models.plants.references import StepsAndRamps
-from steersman.models.plants.stepping import Stepper
 from steersman.models.terms.operations import OPERATIONS
 from steersman.models.terms.program import column_in, numbers_of
 
@@ -38,7 +39,7 @@ class Scenario:
     runs: Runs
     actions: np.ndarray
     wanted: np.ndarray
-    stepper: Stepper | None = None
+    plant: DiscretePlant | None = None
     loop: Sequence[Sequence[str]] = ()
     history: int = 0
     starts: np.ndarray | None = None
@@ -101,8 +102,8 @@ def generated_scenario(
     for (_, disturbance, target, output, error), values in zip(loop, references, strict=True):
         columns |= {target: np.pad(values, [(0, 0), (history, 0)]).ravel(), output: 0.0, error: 0.0, disturbance: 0.0}
     runs = Runs(pd.DataFrame(columns, copy=False), dt)
-    hold, stepper = _steppers(fit, _across(plant, len(loop), dt), loop, hold or "constant").popitem()
-    scenario = _closed(fit, runs, stepper, hold, loop, stepper.rest(count))
+    hold, discrete = _discretised(fit, _across(plant, len(loop), dt), loop, hold or "constant").popitem()
+    scenario = _closed(fit, runs, discrete, hold, loop, discrete.rest(count))
     return replace(scenario, hidden=history, unused=[names[1] for names in loop])
 
 
@@ -112,17 +113,19 @@ def recorded_scenario(fit: Estimate, plant: Any, like: Runs, hold: Hold | None) 
     runs = _flyable(fit, replace(like, frame=with_loop_columns(like.frame, loop)), loop)
     inputs = np.column_stack([runs.frame[names[0]] + runs.frame[names[1]] for names in loop])
     outputs = np.column_stack([runs.frame[names[3]] for names in loop])
-    steppers = _steppers(fit, _across(plant, len(loop), fit.dt or math.nan), loop, hold)
-    errors = {name: _replay_error(stepper, runs, inputs, outputs) for name, stepper in steppers.items()}
+    by_hold = _discretised(fit, _across(plant, len(loop), fit.dt or math.nan), loop, hold)
+    errors = {name: _replay_error(discrete, runs, inputs, outputs) for name, discrete in by_hold.items()}
     chosen = min(errors, key=lambda name: errors[name])
     notes = [f"The plant's input has a {chosen} hold between samples."]
     if errors[chosen] < math.inf:
         notes[0] += f" Fed the recorded input, it misses the recorded output's movement by {errors[chosen]:.0%}."
     if 0.5 < errors[chosen] < math.inf:
         notes.append("That is a poor match: check the plant's sign, gain and units.")
-    stepper = steppers[chosen]
-    starts = [stepper.start(outputs[row : row + history], inputs[row : row + history]) for row in runs.stretches[:-1]]
-    scenario = _closed(fit, replace(runs, notes=(*runs.notes, *notes)), stepper, chosen, loop, np.column_stack(starts))
+    discrete = by_hold[chosen]
+    starts = [
+        state_after(discrete, outputs[row : row + history], inputs[row : row + history]) for row in runs.stretches[:-1]
+    ]
+    scenario = _closed(fit, replace(runs, notes=(*runs.notes, *notes)), discrete, chosen, loop, np.column_stack(starts))
     return replace(scenario, unused=[names[1] for names in loop if names[1] not in like.frame])
 
 
@@ -137,13 +140,13 @@ def _history(fit: Estimate) -> int:
 
 
 def _closed(
-    fit: Estimate, runs: Runs, stepper: Stepper, hold: Hold, loop: list[list[str]], starts: np.ndarray
+    fit: Estimate, runs: Runs, discrete: DiscretePlant, hold: Hold, loop: list[list[str]], starts: np.ndarray
 ) -> Scenario:
     history = _history(fit)
     actions = np.clip(ages_of(runs) - history + START, KEEP, MOVE).astype(np.int8)
     frame = runs.frame.assign(**{name: runs.frame[name].where(actions == KEEP) for name in fit.model.responses})
     wanted = np.ones((len(fit.model.responses), len(frame)), dtype=bool)
-    return Scenario(replace(runs, frame=frame), actions, wanted, stepper, loop, history, starts, hold)
+    return Scenario(replace(runs, frame=frame), actions, wanted, discrete, loop, history, starts, hold)
 
 
 def _across(given: Any, axes: int, dt: float) -> Plant:
@@ -155,12 +158,12 @@ def _across(given: Any, axes: int, dt: float) -> Plant:
     return plant if own == axes else SeparateAxes((plant,) * axes)
 
 
-def _steppers(fit: Estimate, plant: Plant, loop: list[list[str]], hold: Hold | None) -> dict[Hold, Stepper]:
+def _discretised(fit: Estimate, plant: Plant, loop: list[list[str]], hold: Hold | None) -> dict[Hold, DiscretePlant]:
     """The plant under each hold that is asked for and leaves the loop in causal order."""
     holds: list[Hold] = [hold] if hold else ["constant", "linear"]
-    steppers = {name: plant.discretise(fit.dt or math.nan, name) for name in holds}
+    by_hold = {name: plant.discretise(fit.dt or math.nan, name) for name in holds}
     seen = [name for names in loop for name in names[3:] if (name, 0) in fit.encoding.designer.program.reads]
-    causal = {name: stepper for name, stepper in steppers.items() if not (seen and stepper.immediate)}
+    causal = {name: discrete for name, discrete in by_hold.items() if not (seen and discrete.immediate)}
     if not causal:
         raise ValueError(
             f"the model reads the current {seen[0]!r}, but with this plant and hold that depends on the current "
@@ -242,9 +245,9 @@ def _flyable(fit: Estimate, runs: Runs, loop: list[list[str]]) -> Runs:
     return replace(runs.rows(keep), notes=(*runs.notes, note))
 
 
-def _replay_error(stepper: Stepper, runs: Runs, inputs: np.ndarray, outputs: np.ndarray) -> float:
+def _replay_error(discrete: DiscretePlant, runs: Runs, inputs: np.ndarray, outputs: np.ndarray) -> float:
     """How far the plant strays from the recorded output in short replays, as a share of that output's movement."""
-    before = stepper.states + 2
+    before = discrete.states + 2
     span = before + _WINDOW_SAMPLES
     complete = np.concatenate([[0], np.isfinite(inputs + outputs).all(axis=1).cumsum()])
     ends = np.flatnonzero(ages_of(runs) >= span - 1) + 1
@@ -252,11 +255,13 @@ def _replay_error(stepper: Stepper, runs: Runs, inputs: np.ndarray, outputs: np.
     if not len(ends):
         return math.inf
     firsts = ends[np.linspace(0, len(ends) - 1, _WINDOWS).astype(int)] - _WINDOW_SAMPLES
-    state = np.column_stack([stepper.start(outputs[row - before : row], inputs[row - before : row]) for row in firsts])
+    state = np.column_stack(
+        [state_after(discrete, outputs[row - before : row], inputs[row - before : row]) for row in firsts]
+    )
     missed = moved = 0.0
     with np.errstate(over="ignore", invalid="ignore"):
         for rows in firsts + np.arange(_WINDOW_SAMPLES)[:, None]:
-            missed += np.sum((stepper.step(state, inputs[rows - 1].T, inputs[rows].T) - outputs[rows].T) ** 2)
+            missed += np.sum((step(discrete, state, inputs[rows - 1].T, inputs[rows].T) - outputs[rows].T) ** 2)
             moved += np.sum((outputs[rows] - outputs[firsts - 1]) ** 2)
     # Rounding must not choose between holds that are the same.
     return round(math.sqrt(missed / moved), 6) if moved > 0 and math.isfinite(missed) else math.inf

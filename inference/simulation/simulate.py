@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steersman.inference.kernels.simulation import Lanes, run_lanes
+from steersman.inference.kernels.simulation import Lanes
 from steersman.inference.results.estimate import Estimate, checked_estimate, checked_runs
 from steersman.inference.simulation import scenarios
 from steersman.inference.simulation.operator_arrays import operator_arrays
 from steersman.inference.simulation.scenarios import Scenario
+from steersman.inference.simulation.stepping import run_lanes
 from steersman.models import checks
 from steersman.models.data.runs import Runs, brief_list
 from steersman.models.plants.dynamics import Hold
@@ -140,7 +141,7 @@ def _fly(
             np.full(len(rows), -1, dtype=np.int8),
         )
         state = np.empty((0, len(batch))) if scenario.starts is None else scenario.starts.take(stretch[batch], axis=1)
-        run_lanes(operator, lanes, scenario.history, scenario.stepper, loop, state, rng)
+        run_lanes(operator, lanes, scenario.history, scenario.plant, loop, state, rng)
         pairs = [(path, lanes.path), *((made[name], lanes.signals[names.index(key)]) for name, key in kept.items())]
         for lane, (place, length) in enumerate(zip(places[batch].tolist(), shown[batch].tolist(), strict=True)):
             for whole, part in pairs:

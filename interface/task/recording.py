@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
+from steersman.inference.simulation.stepping import step
+from steersman.models.plants.discrete import DiscretePlant
 from steersman.models.plants.dynamics import FlyingBrick, as_plant
 from steersman.models.plants.references import Reference, StepsAndRamps
-from steersman.models.plants.stepping import Stepper
 from steersman.storage.writing import file_stem
 
 if TYPE_CHECKING:
@@ -90,11 +91,11 @@ def record(
     ):
         if not valid:
             raise ValueError(f"{expected}, not {given!r}")
-    stepper = plant.discretise(DT)
-    if stepper.axes != 1:
-        raise ValueError(f"the task has one axis, but the plant has {stepper.axes}")
+    discrete = plant.discretise(DT)
+    if discrete.axes != 1:
+        raise ValueError(f"the task has one axis, but the plant has {discrete.axes}")
     # Any compiling happens here, where it cannot make a frame late.
-    stepper.step(stepper.rest(), np.zeros((1, 1)), np.zeros((1, 1)))
+    step(discrete, discrete.rest(), np.zeros((1, 1)), np.zeros((1, 1)))
     full_stick = travel * (float(plant.signs(DT)[0]) or 1.0)
 
     def target(run: int) -> np.ndarray:
@@ -118,7 +119,7 @@ def record(
                 signal, late, samples = target(run), 0, 0
                 writer = csv.DictWriter(file, COLUMNS, extrasaction="ignore", lineterminator="\n")
                 writer.writeheader()
-                for row in _fly(window, stepper, signal, full_stick, observe, caption):
+                for row in _fly(window, discrete, signal, full_stick, observe, caption):
                     writer.writerow({"operator": operator, "run": run, **row})
                     samples, late = samples + 1, late + int(row["late"])
             if samples:
@@ -179,16 +180,21 @@ def _count_down(window: "Window", seconds: float, caption: str) -> bool:
 
 
 def _fly(
-    window: "Window", stepper: Stepper, signal: np.ndarray, full_stick: float, observe: Observer | None, caption: str
+    window: "Window",
+    discrete: DiscretePlant,
+    signal: np.ndarray,
+    full_stick: float,
+    observe: Observer | None,
+    caption: str,
 ) -> Iterator[dict[str, float]]:
     """Each sample of one run, until its end or until the operator quits."""
-    state, previous = stepper.rest(), np.zeros((1, 1))
+    state, previous = discrete.rest(), np.zeros((1, 1))
     for index, (reference, (clock, late)) in enumerate(zip(signal.tolist(), _frames(), strict=False)):
         if (stick := window.read()) is None:
             return
         control = round(stick * full_stick, 12) + 0.0
         current = np.array([[control]])
-        output = float(stepper.step(state, previous, current)[0, 0])
+        output = float(step(discrete, state, previous, current)[0, 0])
         previous = current
         sample = {
             "time": round(index * DT, 6),

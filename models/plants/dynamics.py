@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steersman.models.plants.stepping import NO_BRICKS, CompiledStepper, FunctionStepper, Stepper, side_by_side
+from steersman.models.plants.discrete import DiscretePlant, PythonPart, side_by_side
 
 type Hold = Literal["constant", "linear"]
 
@@ -17,7 +17,7 @@ type Hold = Literal["constant", "linear"]
 class Plant(ABC):
     """A system with one input and one output on each axis."""
 
-    def discretise(self, dt: float, hold: Hold = "constant") -> Stepper:
+    def discretise(self, dt: float, hold: Hold = "constant") -> DiscretePlant:
         """The plant at one sampling rate.
 
         Args:
@@ -55,7 +55,7 @@ class Plant(ABC):
         return SeparateAxes(tuple(parts))
 
     @abstractmethod
-    def _discretise(self, dt: float, ramp: bool) -> Stepper: ...
+    def _discretise(self, dt: float, ramp: bool) -> DiscretePlant: ...
 
     @abstractmethod
     def _linearised(self, dt: float) -> list["StateSpace"]:
@@ -96,13 +96,13 @@ class StateSpace(Plant):
     def _linearised(self, dt: float) -> list["StateSpace"]:
         return [StateSpace(self.a, self.b, self.c, self.d, period=dt) if self.period == 0 else self]
 
-    def _discretise(self, dt: float, ramp: bool) -> Stepper:
+    def _discretise(self, dt: float, ramp: bool) -> DiscretePlant:
         order, axes = self.b.shape
         if self.period is not None:
             if self.period and not math.isclose(self.period, dt, rel_tol=1e-4):
                 raise ValueError(f"the plant steps every {self.period:g} s, but the samples are {dt:g} s apart")
             transition = np.hstack([self.a, self.b, np.zeros_like(self.b)])
-            return CompiledStepper(transition, np.hstack([self.c, self.d]), NO_BRICKS, np.full(order, -1))
+            return DiscretePlant(transition, np.hstack([self.c, self.d]), np.full(order, -1))
 
         whole, fraction = divmod(round(self.delay / dt, 9), 1.0)
         lag, stored = int(whole), int(whole) + (fraction > 0)
@@ -128,7 +128,7 @@ class StateSpace(Plant):
             transition[order + axes :, order : states - axes] = np.eye((stored - 1) * axes)
         readout = np.hstack([self.c, *direct[1 : stored + 1], direct[0]])
         remembers = np.concatenate([np.full(order, -1), np.tile(np.arange(axes), stored)])
-        return CompiledStepper(transition, readout, NO_BRICKS, remembers)
+        return DiscretePlant(transition, readout, remembers)
 
     def _flow(self, seconds: float) -> list[np.ndarray]:
         """The exact effect on the state of the earlier state, of a unit input, and of one rising from 0 to 1."""
@@ -171,7 +171,7 @@ class LinearPlant(Plant):
         if not 0 <= self.delay < math.inf:
             raise ValueError(f"the delay must be zero or more seconds, not {self.delay!r}")
 
-    def _discretise(self, dt: float, ramp: bool) -> Stepper:
+    def _discretise(self, dt: float, ramp: bool) -> DiscretePlant:
         return self._linearised(dt)[0]._discretise(dt, ramp)
 
     def _linearised(self, dt: float) -> list[StateSpace]:
@@ -211,10 +211,10 @@ class FlyingBrick(Plant):
         """The size of the gain at level flight."""
         return self.arm * self.mass * self.gravity / self.inertia
 
-    def _discretise(self, dt: float, ramp: bool) -> Stepper:
+    def _discretise(self, dt: float, ramp: bool) -> DiscretePlant:
         order = int(self.order)
         brick = np.array([[0, 0, order, self.strength, dt, ramp]], dtype=float)
-        return CompiledStepper(np.eye(order, order + 2), np.eye(1, order + 1), brick, np.full(order, -1))
+        return DiscretePlant(np.eye(order, order + 2), np.eye(1, order + 1), np.full(order, -1), brick)
 
     def _linearised(self, dt: float) -> list[StateSpace]:
         return LinearPlant([-self.strength], [1] + [0] * int(self.order))._linearised(dt)
@@ -250,7 +250,7 @@ class StepFunction(Plant):
             raise ValueError(f"got back {moved.size} value(s): {advice}")
         return moved.ravel()
 
-    def _discretise(self, dt: float, ramp: bool) -> Stepper:
+    def _discretise(self, dt: float, ramp: bool) -> DiscretePlant:
         def move(state: np.ndarray, previous: np.ndarray, current: np.ndarray) -> None:
             control = (previous + current) / 2 if ramp else previous
             # A diverged replicate stays as it is, since functions such as math.sin raise on infinity.
@@ -263,7 +263,10 @@ class StepFunction(Plant):
                 except OverflowError:
                     state[:, replicate] = np.inf
 
-        return FunctionStepper(move, np.eye(self.axes, self.states + self.axes), np.full(self.states, -1), ramp)
+        states, axes = self.states, self.axes
+        part = PythonPart(move, slice(0, states), slice(0, axes), ramp)
+        unchanged, readout = np.eye(states, states + 2 * axes), np.eye(axes, states + axes)
+        return DiscretePlant(unchanged, readout, np.full(states, -1), functions=(part,))
 
     def _linearised(self, dt: float) -> list[StateSpace]:
         def moved(point: np.ndarray) -> np.ndarray:
@@ -280,7 +283,7 @@ class SeparateAxes(Plant):
 
     parts: tuple[Plant, ...]
 
-    def _discretise(self, dt: float, ramp: bool) -> Stepper:
+    def _discretise(self, dt: float, ramp: bool) -> DiscretePlant:
         return side_by_side([part._discretise(dt, ramp) for part in self.parts])
 
     def _linearised(self, dt: float) -> list[StateSpace]:

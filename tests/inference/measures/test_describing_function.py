@@ -9,6 +9,7 @@ import pytest
 import steersman as sm
 from steersman.inference.measures.crossover import CrossoverModel, crossover, fit_crossover_model
 from steersman.inference.measures.describing_function import describing_function, forcing_frequencies, pool_runs
+from steersman.inference.simulation.stepping import step
 
 GAIN, DELAY, DT = 2.5, 0.25, 0.05
 PLANT = sm.LinearPlant([1], [1, 0])
@@ -20,11 +21,11 @@ def loop(forcing=SINES, *, through="disturbance", noise=0.0, runs=2, samples=100
     signals = {name: np.zeros((samples, runs)) for name in ("reference", "disturbance", "output", "control")}
     signals[through][:] = np.transpose([forcing.generate(samples, DT, rng) for _ in range(runs)])
     reference, disturbance, output, control = signals.values()
-    stepper, lag = PLANT.discretise(DT, "linear"), round(DELAY / DT)
-    state = stepper.rest(runs)
+    discrete, lag = PLANT.discretise(DT, "linear"), round(DELAY / DT)
+    state = discrete.rest(runs)
     for t in range(lag, samples):
         control[t] = GAIN * (reference[t - lag] - output[t - lag]) + rng.normal(0, noise, runs)
-        output[t] = stepper.step(state, *(control[t - 1 : t + 1] + disturbance[t - 1 : t + 1])[:, None])[0]
+        output[t] = step(discrete, state, *(control[t - 1 : t + 1] + disturbance[t - 1 : t + 1])[:, None])[0]
     frame = pd.DataFrame({name: values[200:].T.ravel() for name, values in signals.items()})
     run, sample = np.divmod(frame.index, samples - 200)
     return sm.Runs(frame.assign(operator="a", run=run, time=sample * DT), DT)

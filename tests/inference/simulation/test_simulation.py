@@ -7,6 +7,7 @@ from scipy import signal, stats
 
 import steersman as sm
 from steersman.inference.results.estimate import Estimate
+from steersman.inference.simulation.stepping import step
 
 BRICK, LAG = sm.FlyingBrick(), sm.LinearPlant([1], [1, 1, 0])
 
@@ -70,9 +71,9 @@ def test_a_step_function_flies_as_the_built_in_plant_does(pilot, hold):
 def test_the_simulated_study_refits_to_its_pilots(pilot):
     study = sm.simulated_study(1)
     assert (study.dt, len(study.select(split="train")), len(study.select(split="test"))) == (0.05, 2, 3)
-    first, stepper = study.select(run=1).frame[:100], BRICK.discretise(0.05)
-    state = stepper.rest()
-    flown = [stepper.step(state, [[held]], [[held]])[0, 0] for held in first["control"][:-1]]
+    first, discrete = study.select(run=1).frame[:100], BRICK.discretise(0.05)
+    state = discrete.rest()
+    flown = [step(discrete, state, [[held]], [[held]])[0, 0] for held in first["control"][:-1]]
     np.testing.assert_allclose(first["output"][1:], flown, atol=1e-9)
     levels = study.frame["control"] / 0.002
     assert np.allclose(levels, levels.round()) and levels.between(-128, 127.001).all()

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import steersman as sm
+from steersman.inference.simulation.stepping import step
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 pygame = pytest.importorskip("pygame")
@@ -53,9 +54,9 @@ def test_a_real_window_follows_the_mouse_and_a_kill_loses_nothing(display, tmp_p
     assert runs.dt == pytest.approx(0.05)
     control, output = runs.frame["control"].to_numpy(), runs.frame["output"].to_numpy()
     assert control[: len(seen)].tolist() == seen
-    stepper = sm.FlyingBrick().discretise(0.05)
-    state = stepper.rest()
-    flown = [stepper.step(state, [[held]], [[held]])[0, 0] for held in control[:-1]]
+    discrete = sm.FlyingBrick().discretise(0.05)
+    state = discrete.rest()
+    flown = [step(discrete, state, [[held]], [[held]])[0, 0] for held in control[:-1]]
     np.testing.assert_allclose(output[1:], flown, atol=1e-12)
     assert output[len(seen) - 1] > 0.03
 

@@ -7,8 +7,9 @@ from scipy import signal
 from scipy.integrate import solve_ivp
 
 import steersman as sm
+from steersman.inference.kernels.plants import advance
+from steersman.inference.simulation.stepping import state_after, step
 from steersman.models.plants.dynamics import as_plant, plant_from_text
-from steersman.models.plants.stepping import advance
 
 DT = 0.1
 TIMES = np.arange(30) * DT
@@ -17,11 +18,11 @@ LINEAR = [([1], [1, 0]), ([1], [1, 1, 0]), ([2, 1], [3, 4]), ([1, -2], [1, 0.4, 
 
 
 def fly(plant, inputs, hold="constant", state=None):
-    stepper = as_plant(plant).discretise(DT, hold)
+    discrete = as_plant(plant).discretise(DT, hold)
     inputs = inputs.reshape(len(inputs), -1, 1)
-    state = stepper.rest() if state is None else state[:, None]
-    outputs = [stepper.step(state, *ends)[:, 0] for ends in zip(inputs[:-1], inputs[1:], strict=True)]
-    return np.squeeze([np.zeros(stepper.axes), *outputs])
+    state = discrete.rest() if state is None else state[:, None]
+    outputs = [step(discrete, state, *ends)[:, 0] for ends in zip(inputs[:-1], inputs[1:], strict=True)]
+    return np.squeeze([np.zeros(discrete.axes), *outputs])
 
 
 def double_integrator(state, control, dt):
@@ -43,7 +44,7 @@ def test_a_pure_gain_has_no_state_and_no_lag():
     plant = sm.LinearPlant([3], [2])
     np.testing.assert_allclose(fly(plant, INPUTS[:, 0]), 1.5 * INPUTS[:, 0])
     assert plant.discretise(DT).immediate
-    assert plant.discretise(DT).start([1.5], [1.0]).shape == (0,)
+    assert state_after(plant.discretise(DT), [1.5], [1.0]).shape == (0,)
     assert plant.frequency_response([1.0]) == 1.5
     assert not sm.FlyingBrick().discretise(DT).immediate
 
@@ -73,10 +74,10 @@ def test_every_built_in_plant_runs_in_one_compiled_loop():
             advance(transition, readout, bricks, state, inputs[t - 1], inputs[t], outputs[t], scratch)
 
     for parts in (["1/1,1,0@0.15", "brick"], ["brick:1", "2/1"]):
-        stepper = as_plant(parts).discretise(DT, "linear")
+        discrete = as_plant(parts).discretise(DT, "linear")
         inputs = INPUTS[..., None] * [1.0, -2.0, 0.5]
         outputs = np.zeros_like(inputs)
-        loop(*stepper.arrays, stepper.rest(3), inputs, outputs, stepper.rest(3))
+        loop(*discrete.arrays, discrete.rest(3), inputs, outputs, discrete.rest(3))
         for axis, replicate in np.ndindex(2, 3):
             alone = fly(parts[axis], inputs[:, axis, replicate], "linear")
             np.testing.assert_allclose(outputs[:, axis, replicate], alone, atol=1e-14)
@@ -113,12 +114,12 @@ def test_step_functions_alone_and_beside_other_plants():
 def test_a_start_from_history_continues_the_run(plant, hold):
     inputs = INPUTS[:, 0]
     outputs = fly(plant, inputs, hold)
-    state = as_plant(plant).discretise(DT, hold).start(outputs[:15], inputs[:15])
+    state = state_after(as_plant(plant).discretise(DT, hold), outputs[:15], inputs[:15])
     np.testing.assert_allclose(fly(plant, inputs[14:], hold, state)[1:], outputs[15:], atol=1e-8)
 
 
 def test_a_start_from_one_sample_is_at_rest():
-    np.testing.assert_allclose(sm.FlyingBrick().discretise(DT).start([0.2], [0.0]), [0.2, 0.0])
+    np.testing.assert_allclose(state_after(sm.FlyingBrick().discretise(DT), [0.2], [0.0]), [0.2, 0.0])
 
 
 def test_frequency_responses_and_signs():
@@ -148,7 +149,7 @@ def test_plants_from_text():
         (lambda: sm.FlyingBrick(order=3), "1 or 2"),
         (lambda: sm.FlyingBrick().discretise(0), "positive dt"),
         (lambda: sm.FlyingBrick().discretise(DT, "cubic"), "hold"),
-        (lambda: sm.FlyingBrick().discretise(DT).start([np.nan], [0]), "missing"),
+        (lambda: state_after(sm.FlyingBrick().discretise(DT), [np.nan], [0]), "missing"),
         (lambda: fly(sm.FlyingBrick(), INPUTS), "shape"),
         (lambda: fly(double_integrator, INPUTS[:, 0]), r"StepFunction\(states"),
     ],
