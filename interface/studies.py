@@ -20,6 +20,7 @@ from steersman.inference.parallel.jobs import run_jobs
 from steersman.inference.results.estimate import Estimate, checked_runs
 from steersman.models.data.runs import Runs, brief_list
 from steersman.models.model import Model
+from steersman.storage.encoding_schema import write_encoding
 from steersman.storage.saving import load_labelled, paths_in, save_labelled, saved_in
 from steersman.storage.writing import check_writable
 
@@ -208,7 +209,7 @@ class _Folder:
 def _digest(job: partial) -> str:
     def plain(value: Any) -> Any:
         if isinstance(value, Estimate):
-            return [value.encoding.to_dict(), value.points]
+            return [write_encoding(value.encoding), value.points]
         return value.tolist() if hasattr(value, "tolist") else repr(value)
 
     model, runs = job.args

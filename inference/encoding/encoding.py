@@ -4,9 +4,8 @@ Kernels work on standardised terms, so that units and offsets change nothing. Ot
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,6 @@ from steersman.inference.encoding.design import Design, Designer
 from steersman.inference.encoding.leaks import refuse_leaks
 from steersman.inference.encoding.resolving import at_rate, levels_of, resolve, vocabulary_of
 from steersman.inference.encoding.scaling import Basis, Pooled, linear_basis, pooled_laws, softmax_basis
-from steersman.models import checks, limits
 from steersman.models.data.device import Device, device_of
 from steersman.models.data.resampling import resample
 from steersman.models.data.runs import Runs
@@ -60,42 +58,6 @@ class Encoding:
             found = "have no time column" if runs.dt is None else f"have one every {runs.dt:g} s"
             raise ValueError(f"the fit was made with a sample every {self.dt:g} s, but these runs {found}")
         return resample(runs, self.dt)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain values and arrays."""
-        return {**asdict(self), "model": self.model.to_dict()}
-
-    @classmethod
-    def from_dict(cls, plain: Mapping[str, Any]) -> "Encoding":
-        """The inverse of `to_dict`. Kernels trust the sizes in an encoding, so they are checked here."""
-        words = plain["vocabulary"]
-        encoding = cls(
-            Model.from_dict(plain["model"]),
-            Vocabulary(
-                words["dt"] if words["dt"] is None else checks.positive(words["dt"], "dt"),
-                {name: checks.labels(values, "levels") for name, values in words["levels"].items()},
-                {name: float(mean) for name, mean in words["means"].items()},
-            ),
-            {name: checks.labels(values, "categories") for name, values in plain["categories"].items()},
-            {name: Device(**device) for name, device in plain["devices"].items()},
-            {name: Pooled(**law) for name, law in plain["pooled"].items()},
-            [Basis(**basis) for basis in plain["contexts"]],
-            [Basis(**basis) for basis in plain["emissions"]],
-        )
-        designer = encoding.designer
-        bases, columns = [*encoding.contexts, *encoding.emissions], [*designer.contexts, *designer.emissions]
-        for basis, size in zip(bases, (len(each.labels) for each in columns), strict=True):
-            if basis.matrix.shape != (size, size) or len(basis.anchors) > size:
-                raise ValueError("its scales do not fit its terms")
-        for values in encoding.categories.values():
-            limits.check("categories", len(values), limits.CATEGORIES)
-        continuous = set(encoding.model.responses) - set(encoding.categories)
-        if not continuous == set(encoding.devices) == set(encoding.pooled):
-            raise ValueError("its devices do not fit its responses")
-        for record in (*encoding.devices.values(), *encoding.pooled.values()):
-            if not all(isinstance(value, int | float | np.ndarray) for value in vars(record).values()):
-                raise ValueError("its scales are not numbers")
-        return encoding
 
 
 def encode(model: Model, runs: Runs) -> tuple[Encoding, Design]:

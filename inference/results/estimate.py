@@ -1,16 +1,21 @@
 """What fits and posteriors share: a model with one or more points, ready to apply to any runs."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
 from steersman.inference.encoding.encoding import Encoding, plain_encoding
+from steersman.inference.parameters.labels import Labels
 from steersman.inference.parameters.layout import Layout
 from steersman.inference.parameters.named import Parameters
+from steersman.inference.parameters.prior import Prior
 from steersman.inference.problem import Problem
+from steersman.inference.results.entries import Entry, parameter_entries
+from steersman.inference.results.renumbering import Renumbering
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
 
@@ -49,6 +54,34 @@ class Estimate:
     def params(self) -> xr.Dataset:
         """The parameters in the user's units."""
         return self.parameters.dataset(self.points[0])
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """What each column of `parameters.flat` is."""
+        return parameter_entries(self.parameters)
+
+    @property
+    def interchangeable(self) -> list[list[int]]:
+        """The positions of the modes, in sets that the model treats alike. A rank tells modes apart."""
+        return [[mode] for mode in range(self.layout.modes)] if self.model.ranked_by else self._labels.groups
+
+    def renumbered(self, order: Sequence[int] | np.ndarray) -> Self:
+        """The same result with old mode `order[k]` as mode k. The modes' names stay where they are."""
+        order, modes = np.asarray(order), list(range(self.layout.modes))
+        if order.ndim != 1 or order.dtype.kind not in "iu" or sorted(order) != modes:
+            raise ValueError(f"order must hold each of {modes} once, not {order.tolist()}")
+        if order.tolist() == modes:
+            return self
+        if any(sorted(order[alike]) != sorted(alike) for alike in self.interchangeable):
+            raise ValueError(f"modes can change places only within {self.interchangeable}, not as {order.tolist()}")
+        return replace(self, **self._renumbered_fields(Renumbering(self._labels, order)))
+
+    def _renumbered_fields(self, change: Renumbering) -> dict[str, Any]:
+        return {"points": change.points(self.points)}
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(self.layout, Prior(self.layout))
 
     def draws(self, count: int = DRAWS) -> np.ndarray:
         """At most `count` evenly spaced points."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import xarray as xr
 
 from steersman.inference.results import summaries
 from steersman.inference.results.estimate import Estimate
+from steersman.inference.results.renumbering import Renumbering
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,6 +83,15 @@ class Fit(summaries.Summarised, Estimate):
             f"log-likelihood {self.log_likelihood:,.2f}. {self.optima['found'].iloc[0]} of "
             f"{self.optima['found'].sum()} finished starts reached this optimum, the best of {len(self.optima)}."
         )
+
+    def _renumbered_fields(self, change: Renumbering) -> dict[str, Any]:
+        return super()._renumbered_fields(change) | {
+            "root": change.directions(self.root),
+            "rivals": change.points(self.rivals),
+            "starts": self.starts[change.order],
+            "switches": self.switches[np.ix_(change.order, change.order)],
+            "unidentified": change.chosen(self.unidentified, self.entries),
+        }
 
 
 def _slopes(estimate: Estimate, directions: np.ndarray) -> np.ndarray:

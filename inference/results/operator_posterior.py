@@ -22,7 +22,12 @@ class OperatorPosterior(summaries.Summarised, Estimate):
     chains: int
     who: str
     notes: list[str]
-    unidentified: list[str]
+    unidentified: tuple[str, ...]
+
+    @property
+    def interchangeable(self) -> list[list[int]]:
+        """Each mode alone, since it is the population that numbers them."""
+        return [[mode] for mode in range(self.layout.modes)]
 
     @cached_property
     def params(self) -> xr.Dataset:

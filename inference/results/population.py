@@ -1,7 +1,7 @@
 """The posterior of a population: its operators, its typical values, its spread, and what it expects of a stranger."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +13,13 @@ from steersman.inference.problem import Problem
 from steersman.inference.results import contrasts, summaries
 from steersman.inference.results import population_draws as variables
 from steersman.inference.results.diagnostics import Diagnostics
+from steersman.inference.results.entries import variable_entries
 from steersman.inference.results.estimate import Estimate, checked_runs
 from steersman.inference.results.fit import Fit
 from steersman.inference.results.members import Members, samples_by_member
 from steersman.inference.results.operator_posterior import OperatorPosterior
+from steersman.inference.results.renumbering import Renumbering
+from steersman.inference.results.trees import arviz_tree
 from steersman.models import checks
 from steersman.models.data.runs import Runs, brief_list
 
@@ -104,9 +107,7 @@ class Population(summaries.Summarised, Estimate):
     @cached_property
     def idata(self) -> xr.DataTree:
         """For ArviZ. It has no `log_likelihood` group: leaving out single samples is invalid for these models."""
-        statistics = {name: (("chain", "draw"), each) for name, each in self.statistics.items()}
-        coords = {dim: self.params[dim] for dim in ("chain", "draw")}
-        return xr.DataTree.from_dict({"posterior": self.params, "sample_stats": xr.Dataset(statistics, coords)})
+        return arviz_tree({"posterior": self.params}, self.statistics)
 
     def summary(self, probability: float = 0.9) -> pd.DataFrame:
         """The population's values and the spread between people, with diagnostics. Each operator has a summary too."""
@@ -136,6 +137,17 @@ class Population(summaries.Summarised, Estimate):
             f"{self.fit.samples:,} samples: {chains} chains of {draws:,} draws. {verdict}"
         )
 
+    def _renumbered_fields(self, change: Renumbering) -> dict[str, Any]:
+        centres, members = change.points(self.sampled.centres), change.points(self.sampled.members)
+        return super()._renumbered_fields(change) | {
+            "fit": self.fit.renumbered(change.order),
+            "sampled": replace(
+                self.sampled, basis=change.directions(self.sampled.basis), centres=centres, members=members
+            ),
+            "diagnostics": change.diagnostics(self.diagnostics, variable_entries(self.params, self.model.mode_names)),
+            "usage": self.usage[:, change.order],
+        }
+
     def _brief(self) -> pd.DataFrame:
         """One row a parameter, with the spread between people beside the population's value."""
         spread = self._table(variables.SPREAD, None, 0.9)["estimate"]
@@ -162,4 +174,4 @@ class Population(summaries.Summarised, Estimate):
 
     def _posterior(self, points: np.ndarray, who: str) -> OperatorPosterior:
         chains = len(self.statistics["diverging"])
-        return OperatorPosterior(self.layout, points, chains, who, self.notes, list(self.fit.unidentified))
+        return OperatorPosterior(self.layout, points, chains, who, self.notes, self.fit.unidentified)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from steersman.inference.results import summaries
 from steersman.inference.results.diagnostics import Diagnostics
 from steersman.inference.results.estimate import Estimate
 from steersman.inference.results.fit import Fit
+from steersman.inference.results.renumbering import Renumbering
+from steersman.inference.results.trees import arviz_tree
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,16 +44,10 @@ class Posterior(summaries.Summarised, Estimate):
     @cached_property
     def idata(self) -> xr.DataTree:
         """For ArviZ. It has no `log_likelihood` group: leaving out single samples is invalid for these models."""
-        coords = {dim: self.params[dim] for dim in ("chain", "draw")}
-        groups = {
-            "posterior": self.params,
-            "sample_stats": xr.Dataset(
-                {name: (("chain", "draw"), each) for name, each in self.statistics.items()}, coords
-            ),
+        rivals = {
+            f"rival_{n}": self.parameters.dataset(each, ("chain", "draw")) for n, each in enumerate(self.rivals, 1)
         }
-        for number, draws in enumerate(self.rivals, 1):
-            groups[f"rival_{number}"] = self.parameters.dataset(draws, ("chain", "draw"))
-        return xr.DataTree.from_dict(groups)
+        return arviz_tree({"posterior": self.params, **rivals}, self.statistics)
 
     def summary(self, probability: float = 0.9) -> pd.DataFrame:
         """Means, central intervals and diagnostics; then static gains, poles, time in mode and dwell times."""
@@ -79,3 +76,11 @@ class Posterior(summaries.Summarised, Estimate):
         verdict = repr(self.diagnostics) if self.diagnostics.ok else "Not every check passed."
         subject = f"Posterior of {self.layout.modes} mode(s) on {self.fit.samples:,} samples"
         return f"{subject}: {chains} chains of {draws:,} draws. {verdict}"
+
+    def _renumbered_fields(self, change: Renumbering) -> dict[str, Any]:
+        return super()._renumbered_fields(change) | {
+            "fit": self.fit.renumbered(change.order),
+            "diagnostics": change.diagnostics(self.diagnostics, self.entries),
+            "behaviour": {name: draws[:, change.order] for name, draws in self.behaviour.items()},
+            "rivals": [change.points(draws) for draws in self.rivals],
+        }

@@ -12,7 +12,7 @@ import xarray as xr
 import steersman as sm
 from support.oracle import random_estimate, regression, switching_frame
 
-FIXTURES = Path(__file__).parents[2] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures" / "format_1"
 RICH = sm.Model(
     ["calm", "=busy"],
     [sm.StudentT("y", ["1", "x", "lag(centred(y))"], fixed={"x": {"calm": 1.0}}), sm.Categorical("side")],
@@ -61,8 +61,8 @@ def test_a_file_is_replaced_only_if_asked(results, tmp_path):
 
 
 @pytest.mark.parametrize("name, group", [("fit", "params"), ("posterior", "posterior")])
-def test_format_one_still_opens_whole(runs, name, group):
-    path = FIXTURES / f"format_1_{name}.nc"
+def test_the_earliest_files_still_open_whole(runs, name, group):
+    path = FIXTURES / f"early_{name}.nc"
     loaded = sm.load(path)
     xr.testing.assert_allclose(loaded.params, xr.load_dataset(path, group=group))
     fit = getattr(loaded, "fit", loaded)
@@ -70,18 +70,49 @@ def test_format_one_still_opens_whole(runs, name, group):
     assert loaded.summary().loc["gains[calm, x]", "estimate"] == pytest.approx(1)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["a/b", "/", ".", "a.b c ", "Łódź²", "chain", "mode", "50%", "a\0b", "a, b]"])
+def test_any_name_saves_and_loads(name, tmp_path):
+    frame = switching_frame([40] * 4)
+    side = np.where(frame["true"] + frame["x"] > 0.5, name, "other")
+    frame = frame.assign(
+        **{name: side, f"{name}y": frame["y"], f"{name}arm": np.repeat([name, "b"], 80), "kind": side[::-1]}
+    )
+    runs = sm.Runs(frame.assign(operator=np.repeat([name, "b", "c", "d"], 40), run=1))
+    model = sm.Model([name, "z"], [sm.Normal([f"{name}y", "z"], ["x", "kind"]), sm.Categorical(name, ["1", "x"])])
+    short = {"chains": 1, "draws": 5, "tune": 20, "target_accept": 0.8}
+    results = {name: sm.sample(model, runs, **short)}
+    if name == "a/b":
+        results["all"] = sm.sample(model, runs, pooling="partial", by=f"{name}arm", **short)
+        results["one"] = results["all"].operators[name]
+    sm.save(results, tmp_path)
+    loaded = sm.load(tmp_path)
+    assert list(loaded) == list(results)
+    for key, result in results.items():
+        xr.testing.assert_identical(loaded[key].params, result.params)
+        pd.testing.assert_frame_equal(loaded[key].summary(), result.summary())
+
+
+def test_counts_keyed_by_true_and_false_are_kept(runs, tmp_path):
+    runs = sm.read_runs(runs.frame.assign(left=runs.frame["side"] == "left"))
+    prior = sm.VirtualCounts(observations={0: {True: 9}})
+    fit = sm.fit(sm.Model(2, [sm.Categorical("left", categories=[False, True])], prior=prior), runs)
+    sm.save(fit, tmp_path / "a.nc")
+    assert sm.fit(sm.load(tmp_path / "a.nc").model, runs).log_posterior == pytest.approx(fit.log_posterior)
+
+
 @contextlib.contextmanager
 def edited(folder):
-    with h5py.File(shutil.copy(FIXTURES / "format_1_fit.nc", folder / "a.nc"), "r+") as file:
+    with h5py.File(shutil.copy(FIXTURES / "early_fit.nc", folder / "a.nc"), "r+") as file:
         yield file.attrs
 
 
 def test_newer_truncated_and_foreign_files_are_clear_errors(tmp_path):
     with edited(tmp_path) as attributes:
-        attributes["steersman_format"] = 2
-    with pytest.raises(ValueError, match="format 2.*upgrade"):
+        attributes["steersman_format"] = 99
+    with pytest.raises(ValueError, match="format 99.*upgrade"):
         sm.load(tmp_path / "a.nc")
-    whole = (FIXTURES / "format_1_fit.nc").read_bytes()
+    whole = (FIXTURES / "early_fit.nc").read_bytes()
     for size in (0, 7, 2000, len(whole) - 100):
         (tmp_path / "b.nc").write_bytes(whole[:size])
         with pytest.raises(ValueError, match="b.nc is not a readable fit"):
@@ -108,13 +139,22 @@ def places(value):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(80))
-def test_a_fuzzed_file_is_refused_or_usable(runs, tmp_path, seed):
-    rng = np.random.default_rng(seed)
-    with edited(tmp_path) as attributes:
-        plain = json.loads(attributes["encoding"])
-        holder, key = (options := list(places(plain)))[rng.integers(len(options))]
-        holder[key] = [None, -1, 10**9, "x", [], {}, [[1.0]], ["a"] * 9, True][rng.integers(9)]
-        attributes["encoding"] = json.dumps(plain)
-    with contextlib.suppress(ValueError):
-        assert len(sm.score(sm.load(tmp_path / "a.nc"), runs)) == 2
+def test_a_fuzzed_file_is_refused_or_usable(runs, tmp_path):
+    rng, refused, used = np.random.default_rng(0), 0, 0
+    for _ in range(80):
+        with edited(tmp_path) as attributes:
+            plain = json.loads(attributes["encoding"])
+            holder, key = (options := list(places(plain)))[rng.integers(len(options))]
+            holder[key] = [None, -1, 10**9, "x", [], {}, [[1.0]], ["a"] * 9, True][rng.integers(9)]
+            attributes["encoding"] = json.dumps(plain)
+        try:
+            loaded = sm.load(tmp_path / "a.nc")
+        except ValueError as error:
+            assert "a.nc is not a readable fit: " in str(error) and "\n" not in str(error)
+            refused += 1
+            continue
+        assert len(loaded.summary())
+        with contextlib.suppress(ValueError):  # It may now ask for a column or a rate that these runs lack.
+            assert len(sm.score(loaded, runs)) == 2
+            used += 1
+    assert refused >= 40 and used >= 10

@@ -1,0 +1,220 @@
+"""An encoding as the JSON of a saved file.
+
+Each table maps a key in the file to the attribute that it fills. Keys belong to the format: when a class or a field is
+renamed, only the right-hand side changes. A new key needs a value for older files, which `migrations` gives it.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from steersman.inference.encoding.encoding import Encoding
+from steersman.inference.encoding.scaling import Basis, Pooled
+from steersman.models import checks, limits
+from steersman.models.data.device import Device
+from steersman.models.families.emission import Categorical, Normal, Ordinal, StudentT
+from steersman.models.model import Model
+from steersman.models.priors import VirtualCounts
+from steersman.models.terms.program import Vocabulary
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON holds it. Keys become the text that `checks.position` matches them by."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+@dataclass(frozen=True)
+class Value:
+    """Something that JSON holds as it is. `read(value, key)` checks it, unless its owner's constructor does."""
+
+    read: Callable[[Any, str], Any] = lambda value, _: value
+    write: Callable[[Any], Any] = plain
+
+
+@dataclass(frozen=True)
+class Record:
+    """An object, with `{key: (attribute, how it is held)}`."""
+
+    build: type
+    fields: Mapping[str, tuple[str, "Value | Record"]]
+
+    def write(self, record: Any) -> dict[str, Any]:
+        return {key: held.write(getattr(record, name)) for key, (name, held) in self.fields.items()}
+
+    def read(self, saved: Any, what: str) -> Any:
+        if not isinstance(saved, dict) or saved.keys() != self.fields.keys():
+            raise ValueError(f"its {what} must have exactly the keys {', '.join(self.fields)}")
+        return self.build(**{name: held.read(saved[key], key) for key, (name, held) in self.fields.items()})
+
+
+def optional(held: Value | Record) -> Value:
+    return Value(
+        lambda saved, key: None if saved is None else held.read(saved, key),
+        lambda value: None if value is None else held.write(value),
+    )
+
+
+def list_of(held: Value | Record) -> Value:
+    return Value(
+        lambda saved, key: tuple(held.read(each, key) for each in saved), lambda values: list(map(held.write, values))
+    )
+
+
+def by_name(held: Value | Record) -> Value:
+    return Value(
+        lambda saved, key: {name: held.read(each, key) for name, each in saved.items()},
+        lambda values: {name: held.write(each) for name, each in values.items()},
+    )
+
+
+def _number(value: Any, key: str) -> float:
+    if not isinstance(value, Real) or value != value:
+        raise ValueError(f"its {key} must be a number, not {value!r}")
+    return float(value)
+
+
+def _flag(value: Any, key: str) -> bool:
+    if value not in (True, False):
+        raise ValueError(f"its {key} must be true or false, not {value!r}")
+    return bool(value)
+
+
+def _array(value: Any, key: str) -> np.ndarray:
+    array = np.array(value, dtype=float)
+    if not np.isfinite(array).all():
+        raise ValueError(f"its {key} must hold finite numbers")
+    return array
+
+
+AS_IS, NUMBER, FLAG, ARRAY = Value(), Value(_number), Value(_flag), Value(_array)
+POSITIVE, LABELS = Value(checks.positive), Value(checks.labels)
+SIZE = Value(lambda value, key: checks.positive(value, key, or_zero=True))
+
+_EMISSION = {"response": ("response", AS_IS), "terms": ("terms", AS_IS), "where": ("where", AS_IS)}
+_LINEAR = {"fixed": ("fixed", AS_IS), "shared": ("shared", AS_IS)}
+_CONTINUOUS = {
+    "shared_noise": ("shared_noise", AS_IS),
+    "resolution": ("resolution", AS_IS),
+    "limits": ("limits", AS_IS),
+    "censored": ("censored", optional(FLAG)),
+}
+_DISCRETE = {"categories": ("categories", AS_IS)}
+
+# By the `family` key of a saved emission.
+FAMILIES = {
+    "Normal": Record(Normal, _EMISSION | _LINEAR | _CONTINUOUS),
+    "StudentT": Record(StudentT, _EMISSION | _LINEAR | _CONTINUOUS | {"dof": ("dof", AS_IS)}),
+    "Categorical": Record(Categorical, _EMISSION | _DISCRETE),
+    "Ordinal": Record(Ordinal, _EMISSION | _LINEAR | _DISCRETE),
+}
+
+
+def _write_emission(emission: Any) -> dict[str, Any]:
+    family = {record.build: name for name, record in FAMILIES.items()}[type(emission)]
+    return {"family": family, **FAMILIES[family].write(emission)}
+
+
+def _read_emission(saved: Any, what: str) -> Any:
+    checks.position(saved["family"], FAMILIES, "the family")
+    return FAMILIES[saved["family"]].read({key: value for key, value in saved.items() if key != "family"}, what)
+
+
+PRIOR = Record(
+    VirtualCounts,
+    {
+        "transitions": ("transitions", AS_IS),
+        "initial": ("initial", AS_IS),
+        "observations": ("observations", AS_IS),
+        "gains": ("gains", AS_IS),
+        "slope_sd": ("slope_sd", AS_IS),
+        "noise_spread": ("noise_spread", AS_IS),
+        "gain_sd": ("gain_sd", AS_IS),
+        "noise_scale": ("noise_scale", AS_IS),
+        "context_scale": ("context_scale", AS_IS),
+    },
+)
+MODEL = Record(
+    Model,
+    {
+        "modes": ("modes", AS_IS),
+        "emissions": ("emissions", list_of(Value(_read_emission, _write_emission))),
+        "context": ("context", AS_IS),
+        "prior": ("prior", optional(PRIOR)),
+        "forbidden": ("forbidden", AS_IS),
+        "known": ("known", AS_IS),
+        "categories": ("categories", AS_IS),
+        "ranked_by": ("ranked_by", AS_IS),
+        "exogenous": ("exogenous", AS_IS),
+        "prune": ("prune", FLAG),
+    },
+)
+VOCABULARY = Record(
+    Vocabulary,
+    {"dt": ("dt", optional(POSITIVE)), "levels": ("levels", by_name(LABELS)), "means": ("means", by_name(NUMBER))},
+)
+DEVICE = Record(
+    Device,
+    {
+        "step": ("step", SIZE),
+        "gridded": ("gridded", FLAG),
+        "censored": ("censored", FLAG),
+        "lower": ("lower", NUMBER),
+        "upper": ("upper", NUMBER),
+        "lowest": ("lowest", NUMBER),
+        "highest": ("highest", NUMBER),
+    },
+)
+SINGLE_LAW = Record(
+    Pooled,
+    {
+        "centre": ("centre", NUMBER),
+        "unit": ("unit", POSITIVE),
+        "gains": ("gains", ARRAY),
+        "noise": ("noise", SIZE),
+        "gram": ("gram", ARRAY),
+    },
+)
+BASIS = Record(Basis, {"matrix": ("matrix", ARRAY), "anchors": ("anchors", AS_IS), "centred": ("centred", FLAG)})
+ENCODING = Record(
+    Encoding,
+    {
+        "model": ("model", MODEL),
+        "vocabulary": ("vocabulary", VOCABULARY),
+        "categories": ("categories", by_name(LABELS)),
+        "devices": ("devices", by_name(DEVICE)),
+        "pooled": ("pooled", by_name(SINGLE_LAW)),
+        "contexts": ("contexts", list_of(BASIS)),
+        "emissions": ("emissions", list_of(BASIS)),
+    },
+)
+
+
+def write_encoding(encoding: Encoding) -> dict[str, Any]:
+    return ENCODING.write(encoding)
+
+
+def read_encoding(saved: Any) -> Encoding:
+    """The inverse of `write_encoding`. Kernels trust the sizes in an encoding, so they are checked here."""
+    encoding: Encoding = ENCODING.read(saved, "encoding")
+    designer = encoding.designer
+    bases, columns = [*encoding.contexts, *encoding.emissions], [*designer.contexts, *designer.emissions]
+    for basis, size in zip(bases, (len(each.labels) for each in columns), strict=True):
+        if basis.matrix.shape != (size, size) or len(basis.anchors) > size:
+            raise ValueError("its scales do not fit its terms")
+    for values in encoding.categories.values():
+        limits.check("categories", len(values), limits.CATEGORIES)
+    continuous = set(encoding.model.responses) - set(encoding.categories)
+    if not continuous == set(encoding.devices) == set(encoding.pooled):
+        raise ValueError("its devices do not fit its responses")
+    for emission, basis in zip(encoding.model.emissions, encoding.emissions, strict=True):
+        for law in (encoding.pooled[name] for name in emission.responses if name in encoding.pooled):
+            if (*law.gains.shape, *law.gram.shape) != (len(basis.matrix),) * 3:
+                raise ValueError("its scales do not fit its terms")
+    return encoding

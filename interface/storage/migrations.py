@@ -1,0 +1,40 @@
+"""From each saved format to the next, so that the schemas need know only the newest.
+
+A step works on plain values and arrays alone. It must not use the library's classes, which go on changing.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from steersman.storage.document import Document
+
+
+def _encoding_from_1(encoding: dict[str, Any]) -> None:
+    # The earliest files of format 1 lack these keys.
+    model = encoding["model"] = {"ranked_by": None, "exogenous": []} | encoding["model"]
+    if model["prior"] == "none":
+        model["prior"] = None
+
+
+def _from_1(document: Document) -> None:
+    _encoding_from_1(document.facts["encoding"])
+    groups = document.groups
+    if "fit" in groups:
+        groups["fit"].attrs = groups["fit"].attrs["facts"]
+    if "diagnostics" in groups:
+        labels = groups["diagnostics"]["label"].to_numpy().tolist()
+        groups["diagnostics"] = groups["diagnostics"].drop_vars("label").assign_attrs(labels=labels)
+    if document.kind == "operatorposterior":
+        document.kind, keys = "operator_posterior", ("chains", "who", "notes", "unidentified")
+        groups["coordinates"].attrs = dict(zip(keys, groups["coordinates"].attrs["facts"], strict=True))
+
+
+_STEPS: list[Callable[[Document], None]] = [_from_1]
+FORMAT = len(_STEPS) + 1
+
+
+def migrate(document: Document) -> None:
+    """Bring a document up to the newest format."""
+    for step in _STEPS[document.version - 1 :]:
+        step(document)
+        document.version += 1
