@@ -1,6 +1,7 @@
 """The `steersman` command. See `steersman.commands` for how to add to it."""
 
 import argparse
+import io
 import json
 import math
 import os
@@ -31,6 +32,8 @@ class _Version(argparse.Action):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, or 1 if part of the work failed, 2 for bad input, 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it has a code page that lacks most letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = _parser().parse_args(argv)
         args.words = ["steersman", *(sys.argv[1:] if argv is None else argv)]

@@ -8,13 +8,16 @@ from typing import Any
 
 import pandas as pd
 
+from steersman.inference.parallel.resuming import Ledger, Workers
 from steersman.inference.results.estimate import checked_runs
 from steersman.inference.selection.comparison import Comparison, cross_validated
-from steersman.inference.selection.contest import Contest, Rules
+from steersman.inference.selection.cross_validation import MOST_CANDIDATES, ComparisonOptions, CrossValidation
 from steersman.inference.selection.model_search import CONTEXTS, NOISES, ModelSearch, search_space, search_structures
+from steersman.models import limits
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
-from steersman.storage.fold_folder import FoldFolder
+from steersman.storage.folder import Folder
+from steersman.storage.store import Store
 
 
 def compare(
@@ -60,9 +63,10 @@ def cross_validate(
     """
     if not isinstance(models, Mapping) or not models:
         raise ValueError(f"expected models by name, as in {{'a': model_a, 'b': model_b}}, not {type(models).__name__}")
-    how: dict[str, Any] = {"leave_out": leave_out, "pooling": pooling, "folds": folds, "method": method, "seed": seed}
-    rules = _rules(folder, executor=executor, cores=cores, progress=progress, **how)
-    return cross_validated(Contest(models, checked_runs(runs), rules), models)
+    limits.check("models to compare", len(models), MOST_CANDIDATES)
+    options = ComparisonOptions(leave_out=leave_out, pooling=pooling, folds=folds, method=method, seed=seed)
+    ledger = _ledger(folder, executor, cores, progress)
+    return cross_validated(CrossValidation(models, checked_runs(runs), options, ledger), models)
 
 
 def search_models(
@@ -91,8 +95,11 @@ def search_models(
         options: Those of `cross_validate`.
     """
     space = search_space(checked_runs(runs).dt, modes, delays, lags, contexts, noise, terms)
-    return search_structures(space, runs, _rules(seed=seed, **options))
+    ledger = _ledger(*(options.pop(name, None) for name in ("folder", "executor", "cores", "progress")))
+    return search_structures(space, runs, ComparisonOptions(seed=seed, **options), ledger)
 
 
-def _rules(folder: str | os.PathLike | None = None, **options: Any) -> Rules:
-    return Rules(**options) if folder is None else Rules(store=FoldFolder(folder), **options)
+def _ledger(
+    folder: str | os.PathLike | None, executor: Executor | None, cores: int | None, progress: bool | None
+) -> Ledger:
+    return Ledger({} if folder is None else Store(Folder(folder), "folds"), Workers(executor, cores, progress))

@@ -1,28 +1,30 @@
 """One fit or posterior for each operator, made in parallel and kept in a folder as each finishes."""
 
-import hashlib
 import inspect
-import json
-import operator
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from contextlib import nullcontext
 from functools import partial
-from importlib.metadata import version
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from steersman.inference.em.fitting import fit
-from steersman.inference.parallel.jobs import run_jobs
-from steersman.inference.results.estimate import Estimate, checked_runs
-from steersman.models.data.runs import Runs, brief_list
+from steersman.inference.operators.matching import matching_orders
+from steersman.inference.parallel.digests import digests_of
+from steersman.inference.parallel.resuming import Ledger, Workers
+from steersman.inference.results.estimate import checked_runs
+from steersman.inference.results.fit import Fit
+from steersman.inference.results.population import Population
+from steersman.models.data.runs import Runs
 from steersman.models.model import Model
-from steersman.storage.encoding_schema import write_encoding
-from steersman.storage.saving import load_labelled, paths_in, save_labelled, saved_in
-from steersman.storage.writing import check_writable
+from steersman.storage.folder import Folder
+from steersman.storage.store import Store
+
+# What the commands write beside fits, and so what goes out of date when the fits change.
+TABLES = tuple(f"{name}.csv" for name in ("summary", "operators", "initial", "transition", "observation", "forecast"))
 
 
 class Study(dict):
@@ -66,21 +68,22 @@ def fit_each(
     progress: bool | None = None,
     **options: Any,
 ) -> Study:
-    """`{operator: fit(model, that operator's runs, seed=seed, **options)}`.
+    """`{operator: fit(model, that operator's runs, seed=seed, **options)}`, with the modes numbered alike.
+
+    Modes are listed by rising noise. Those whose noise is much the same are matched across operators by their laws.
 
     An operator who cannot be fitted is warned of and listed in `failures`; if nobody can be, the error is raised.
     After Ctrl-C, the exception's `finished` holds what was done.
 
     Args:
         by: The column whose values each get a fit.
-        folder: Save each fit here as it finishes, and reuse those made from the same model, data and settings.
-        overwrite: Replace files in the folder that were made from anything else.
+        folder: Save each fit here as it finishes, and reuse those made from the same model, data, settings and code.
+        overwrite: Replace files in the folder that were made from anything else, and move other people's aside.
         executor: Any `concurrent.futures` executor, or a Dask client. By default, this machine's cores.
         cores: How many to use in all; with an executor, how many each job uses.
         options: Those of `fit`. `start` may be `{operator: fit}`.
     """
-    jobs = {"executor": executor, "cores": cores, "progress": progress, "description": "fitting"}
-    return _each(fit, model, runs, by, {"seed": seed, **options}, folder, overwrite, jobs)
+    return _each(fit, model, runs, by, {"seed": seed, **options}, folder, overwrite, Workers(executor, cores, progress))
 
 
 def sample_each(
@@ -99,12 +102,8 @@ def sample_each(
     """`{operator: posterior}`: as `fit_each`, with the options of `sample`. Failed checks are warned of by name."""
     from steersman.inference.sampling.sample import sample
 
-    jobs = {"executor": executor, "cores": cores, "progress": progress, "description": "sampling"}
-    study = _each(sample, model, runs, by, {"seed": seed, **options}, folder, overwrite, jobs)
-    for name, posterior in study.items():
-        for problem in posterior.diagnostics.problems:
-            warnings.warn(f"{by} {name!r}: {problem}", stacklevel=2)
-    return study
+    workers = Workers(executor, cores, progress)
+    return _each(sample, model, runs, by, {"seed": seed, **options}, folder, overwrite, workers)
 
 
 def _each(
@@ -113,49 +112,93 @@ def _each(
     runs: Runs,
     by: str,
     options: dict[str, Any],
-    folder: str | PathLike | None,
+    path: str | PathLike | None,
     overwrite: bool,
-    how: dict[str, Any],
+    workers: Workers,
 ) -> Study:
     if not isinstance(model, Model):
         raise ValueError(f"expected a model such as controller(), not {type(model).__name__}")
-    groups = checked_runs(runs).split(by)
-    if not groups:
-        raise ValueError(f"column {by!r} is empty")
-    if unlabelled := int(runs.frame[by].isna().sum()):
-        warnings.warn(f"{unlabelled:,} sample(s) have no {by}, and are left out", stacklevel=3)
-    jobs = {name: _job(function, model, part, name, options) for name, part in groups.items()}
-    store = None if folder is None else _Folder(folder, jobs, overwrite)
-    found = {} if store is None else store.finished()
-    resumed, errors = list(found), dict[Any, Exception]()
-
-    def keep(name: Any, result: Estimate) -> None:
-        found[name] = result
-        if store:
-            store.save(name, result)
-
-    def gathered() -> Study:
-        study = Study((name, found[name]) for name in groups if name in found)
-        study.resumed, study.failures = resumed, {name: _reason(errors[name]) for name in groups if name in errors}
-        return study
-
-    try:
-        pending = {name: (job,) for name, job in jobs.items() if name not in found}
-        run_jobs(operator.call, pending, on_result=keep, on_error=errors.__setitem__, **how)
-    except KeyboardInterrupt as interrupt:
-        vars(interrupt)["finished"] = gathered()
-        raise
-    if not found:
-        raise errors[next(iter(groups))]
-    study = gathered()
-    for name, reason in study.failures.items():
-        warnings.warn(f"{by} {name!r} failed and is left out: {reason}", stacklevel=3)
-    if store and (others := store.others(study)):
-        warnings.warn(f"{folder} also holds fits from earlier work: {brief_list(others)}", stacklevel=3)
+    groups = groups_of(checked_runs(runs), by)
+    with nullcontext() if path is None else Folder(path, TABLES, overwrite=overwrite) as folder:
+        store = None if folder is None else Store(folder)
+        study = estimate_each(function, model, groups, options, workers, store, keep_others=not overwrite)
+    warn_of(study, by)
     return study
 
 
-def _job(function: Callable, model: Model, runs: Runs, name: Any, options: dict[str, Any]) -> partial:
+def groups_of(runs: Runs, by: str) -> dict[Any, Runs]:
+    """The runs of each value of a column. Samples with none are warned of."""
+    groups = runs.split(by)
+    if not groups:
+        raise ValueError(f"column {by!r} is empty")
+    if unlabelled := int(runs.frame[by].isna().sum()):
+        warnings.warn(f"{unlabelled:,} sample(s) have no {by}, and are left out", stacklevel=4)
+    return groups
+
+
+def estimate_each(
+    function: Callable,
+    model: Model,
+    groups: Mapping[Any, Runs],
+    options: Mapping[str, Any],
+    workers: Workers,
+    store: Store | None,
+    *,
+    keep_others: bool = False,
+    like: Mapping[Any, Fit] | None = None,
+) -> Study:
+    """Call `fit` or `sample` on each group that the store lacks, and number all their modes alike.
+
+    Args:
+        keep_others: Leave the store's results of other names where they are.
+        like: A fit for each group, whose numbering its result is to take.
+    """
+    jobs = {name: _job(function, model, runs, name, options) for name, runs in groups.items()}
+    digests = {name: str(position) for position, name in enumerate(jobs)} if store is None else digests_of(jobs)
+    if store is not None:
+        store.reserve(digests, keep_others=keep_others)
+    ledger = Ledger({} if store is None else store, workers)
+
+    def gathered() -> Study:
+        done = {name: ledger.results[digest] for name, digest in digests.items() if digest in ledger.results}
+        study = Study(_matched(done, groups, like))
+        study.resumed = [name for name in study if digests[name] in ledger.resumed]
+        study.failures = {name: ledger.reason(digest) for name, digest in digests.items() if digest in ledger.failures}
+        if store is not None:
+            for name, result in study.items():
+                store[digests[name]] = result
+        return study
+
+    try:
+        ledger.run({digests[name]: job for name, job in jobs.items()}, "fitting" if function is fit else "sampling")
+    except KeyboardInterrupt as interrupt:
+        vars(interrupt)["finished"] = gathered()
+        raise
+    if not ledger.results:
+        raise ledger.failures[next(iter(digests.values()))]
+    return gathered()
+
+
+def warn_of(study: Study, by: str | None) -> None:
+    """Warn of failures and of failed checks. `by` is None for one of everyone."""
+    messages = [f"{by} {name!r} failed and is left out: {reason}" for name, reason in study.failures.items()]
+    for name, result in study.items():
+        problems = [] if isinstance(result, Fit) else result.diagnostics.problems
+        messages += [f"{by} {name!r}: {problem}" if by else problem for problem in problems]
+    for message in messages:
+        warnings.warn(message, stacklevel=4)
+
+
+def facts_of(result: Any) -> dict[str, Any]:
+    """The figures that say whether a fit or posterior can be trusted."""
+    optimum = result if isinstance(result, Fit) else result.fit
+    facts = {name: getattr(optimum, name) for name in ("samples", "unscored", "log_likelihood", "converged")}
+    if optimum is not result:
+        facts |= {name: getattr(result.diagnostics, name) for name in ("r_hat", "ess_bulk", "ess_tail", "divergences")}
+    return facts
+
+
+def _job(function: Callable, model: Model, runs: Runs, name: Any, options: Mapping[str, Any]) -> partial:
     """The call for one name, with every default written out so that equal calls look equal."""
     call = inspect.signature(function).bind(model, runs, **options)
     call.apply_defaults()
@@ -164,54 +207,12 @@ def _job(function: Callable, model: Model, runs: Runs, name: Any, options: dict[
     return partial(function, *call.args, **call.kwargs)
 
 
-def _reason(error: Exception) -> str:
-    text = " ".join(str(error).split())
-    return text if isinstance(error, ValueError) else f"{type(error).__name__}: {text}"
-
-
-class _Folder:
-    """Where a study's results are kept. Each file records a digest of the job that made it."""
-
-    def __init__(self, folder: str | PathLike, jobs: Mapping[Any, partial], overwrite: bool) -> None:
-        self.folder, self.paths, self.overwrite = Path(folder), paths_in(folder, jobs), overwrite
-        self.labels = {
-            name: {"name": name, "position": position, "job": _digest(job)}
-            for position, (name, job) in enumerate(jobs.items())
-        }
-
-    def finished(self) -> dict[Any, Estimate]:
-        """The results that can be reused. Refuses if any of the others could not be saved."""
-        found = {}
-        for name, path in self.paths.items():
-            try:
-                result, label = load_labelled(path)
-            except ValueError:  # It is absent or unreadable.
-                label = {}
-            if label.get("job") == self.labels[name]["job"]:
-                found[name] = result
-            elif label and not self.overwrite:
-                raise ValueError(
-                    f"{path} already exists, made from another model, data or settings; "
-                    "choose another folder, or set overwrite=True (--overwrite) to replace it"
-                )
-            else:
-                check_writable(path, overwrite=self.overwrite)
-        return found
-
-    def save(self, name: Any, result: Estimate) -> None:
-        save_labelled(result, self.paths[name], self.labels[name], overwrite=self.overwrite)
-
-    def others(self, study: Study) -> list[str]:
-        """Files that `load` would read from the folder along with this study's."""
-        return sorted(path.name for path in set(saved_in(self.folder)) - {self.paths[name] for name in study})
-
-
-def _digest(job: partial) -> str:
-    def plain(value: Any) -> Any:
-        if isinstance(value, Estimate):
-            return [write_encoding(value.encoding), value.points]
-        return value.tolist() if hasattr(value, "tolist") else repr(value)
-
-    model, runs = job.args
-    facts = [version("steersman"), job.func.__name__, model.to_dict(), job.keywords, runs.digest()]
-    return hashlib.sha256(json.dumps(facts, default=plain).encode()).hexdigest()
+def _matched(results: dict[Any, Any], groups: Mapping[Any, Runs], like: Mapping[Any, Fit] | None) -> dict[Any, Any]:
+    fits = {name: each if isinstance(each, Fit) else each.fit for name, each in results.items()}
+    if not fits or any(isinstance(each, Population) for each in results.values()):
+        return results
+    orders = matching_orders(fits, groups, like)
+    return {
+        name: each if (orders[name] == sorted(orders[name])).all() else each.renumbered(orders[name])
+        for name, each in results.items()
+    }

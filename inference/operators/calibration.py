@@ -1,6 +1,6 @@
 """Turn evidence into probabilities, and notice strangers, by what happened on held-out runs.
 
-A person varies from run to run, so samples within a run are not independent witnesses and summed evidence is far too
+A person varies from run to run, so samples within a run are not independent, and summed evidence is far too
 sure of itself. If the mean lead a sample has variance τ² + σ²/n over runs of n samples, the log odds are the summed
 lead over a temperature that is linear in n. Both of its coefficients are estimated here.
 """
@@ -19,7 +19,7 @@ from steersman.inference.operators.evidence import checked_candidates, row_evide
 from steersman.inference.parallel.jobs import run_jobs
 from steersman.inference.results.estimate import Estimate, checked_runs
 from steersman.inference.results.fit import Fit
-from steersman.models import checks
+from steersman.inference.selection.folds import folds_of_classes, run_of_rows
 from steersman.models.data.runs import Runs, brief_list
 
 _FRACTIONS = np.array([1 / 64, 1 / 16, 1 / 4, 1 / 2, 1])  # of each run, so that short runs are calibrated too
@@ -121,23 +121,23 @@ def calibrate(
     labels = pd.Index(list(map(str, names))).get_indexer(list(map(str, run_labels(runs, by))))
     if absent := [name for index, name in enumerate(names) if (labels == index).sum() < 2]:
         raise ValueError(f"calibration needs two runs of each candidate, but {by} has fewer of {brief_list(absent)}")
-    runs, labels = _picked(runs, labels >= 0), labels[labels >= 0]
-    fold = _folds(runs, labels, checks.whole(folds, "folds", 2), np.random.default_rng(seed))
+    runs, labels = runs.rows((labels >= 0)[run_of_rows(runs)]), labels[labels >= 0]
+    planned, row_labels = folds_of_classes(runs, labels, folds, seed), labels[run_of_rows(runs)]
 
     pooled = fit(first.model, runs, seed=seed, cores=cores, progress=progress)
-    members = [(name, fits[name], labels == index) for index, name in enumerate(names)] + [(EVERYONE, pooled, True)]
-    jobs = {
-        (each, name): (start, _picked(runs, own & (fold != each)))
-        for each in range(fold.max() + 1)
-        for name, start, own in members
-    }
-    refits = run_jobs(_refit, jobs, executor=executor, cores=cores, progress=progress, description="calibrating")
+    members = [(name, fits[name], index) for index, name in enumerate(names)] + [(EVERYONE, pooled, None)]
     totals, samples = np.empty((len(runs), len(_FRACTIONS), len(members))), np.empty((len(runs), len(_FRACTIONS)))
-    for each in range(fold.max() + 1):
-        left_out = _picked(runs, fold == each)
-        evidence = row_evidence({name: refits[each, name] for name, _, _ in members}, left_out, cores=cores)
+    jobs: dict[tuple, tuple] = {}
+    for name, start, index in members:
+        rows = np.arange(len(row_labels)) if index is None else np.flatnonzero(row_labels == index)
+        own = runs.rows(rows)
+        jobs |= {(fold, name): (start, own, fold.train[rows]) for fold in planned}
+    refits = run_jobs(_refit, jobs, executor=executor, cores=cores, progress=progress, description="calibrating")
+    for fold in planned:
+        left_out, which = runs.rows(fold.test), fold.test[runs.bounds[:-1]]
+        evidence = row_evidence({name: refits[fold, name] for name, _, _ in members}, left_out, cores=cores)
         ends = left_out.bounds[:-1, None] + np.ceil(np.diff(left_out.bounds)[:, None] * _FRACTIONS).astype(int) - 1
-        totals[fold == each], samples[fold == each] = (values[ends] for values in evidence.so_far())
+        totals[which], samples[which] = (values[ends] for values in evidence.so_far())
 
     usable = (samples[:, -1] > 0) & np.isfinite(totals[:, -1][np.arange(len(runs)), labels])
     if np.bincount(labels[usable], minlength=len(names)).min() < 2:
@@ -155,24 +155,9 @@ def calibrate(
     return Calibration(dict(fits), pooled, *_temperature(totals[..., :-1], samples, labels), held_out, false_alarms)
 
 
-def _picked(runs: Runs, which: np.ndarray) -> Runs:
-    return runs.rows(np.repeat(which, np.diff(runs.bounds)))
-
-
-def _refit(start: Estimate, runs: Runs) -> Fit:
-    return fit(start.model, runs, start=start)
-
-
-def _folds(runs: Runs, labels: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
-    """Each run's fold. Every class is spread over the folds, so that all the refits lose about as much."""
-    people = pd.factorize(runs.keys["operator"])[0]
-    classes_of = pd.Series(labels).groupby(people).nunique()
-    between = classes_of.max() == 1 and pd.Series(people).groupby(labels).nunique().min() > 1
-    units, fold = people if between else np.arange(len(labels)), np.empty(len(labels), dtype=int)
-    for label in np.unique(labels):
-        codes, distinct = pd.factorize(units[labels == label])
-        fold[labels == label] = rng.permutation(len(distinct))[codes] % folds
-    return fold
+def _refit(start: Estimate, runs: Runs, train: np.ndarray) -> Fit:
+    """The rows are picked here, so that waiting jobs hold no copy of them."""
+    return fit(start.model, runs.rows(train), start=start)
 
 
 def _tempered(totals: np.ndarray, temperature: np.ndarray, held_out: int) -> np.ndarray:

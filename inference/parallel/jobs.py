@@ -22,8 +22,8 @@ def run_jobs[Key, Result](
 ) -> dict[Key, Result]:
     """`{key: function(*arguments)}`, in the order of `jobs`.
 
-    Inside a job, `cores=None` means the job's share and `progress=None` means no bar, so `function` should leave both
-    alone. Ctrl-C drops waiting jobs and stops those that run in this process.
+    Inside a job, `cores=None` means the job's share and `progress=None` leaves the bar to the batch, so `function`
+    should leave both alone. Ctrl-C drops waiting jobs and stops those that run in this process.
 
     Args:
         executor: Any `concurrent.futures` executor, or a Dask client. By default, threads on this machine.
@@ -34,7 +34,8 @@ def run_jobs[Key, Result](
     """
     total = core_count(1 if executor is not None and cores is None else cores)
     pool = ThreadPoolExecutor(total) if executor is None else _checked(executor)
-    allowance = Allowance(total)
+    alone = len(jobs) == 1 and executor is None and progress is None and ALLOWANCE.get() is None
+    allowance = Allowance(total, progress=alone)
     waiting: dict[Future, Key] = {}
     results: dict[Key, Result] = {}
 
@@ -59,7 +60,7 @@ def run_jobs[Key, Result](
         for key, arguments in jobs.items():
             # One opaque callable, since Dask would search bare arguments for tasks of its own.
             waiting[pool.submit(partial(_run, allowance, function, arguments))] = key
-        with progress_bar(description, len(jobs), progress, " jobs") as bar:
+        with progress_bar(description, len(jobs), False if alone else progress, " jobs") as bar:
             while waiting:
                 check_stop()
                 for future in wait(waiting, POLL, FIRST_COMPLETED).done:

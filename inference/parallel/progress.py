@@ -10,7 +10,8 @@ def progress_bar(description: str, total: int | None, show: bool | None, unit: s
     """A tqdm bar on stderr. `show=None` decides by whether a person is watching; jobs leave it to their batch."""
     from tqdm import tqdm
 
-    watched = ("ipykernel" in sys.modules or sys.stderr.isatty()) and ALLOWANCE.get() is None
+    allowance = ALLOWANCE.get()
+    watched = ("ipykernel" in sys.modules or sys.stderr.isatty()) and (allowance is None or allowance.progress)
     return tqdm(
         desc=description,
         total=total,

@@ -12,17 +12,23 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from steersman.models import checks
+from steersman.models import checks, limits
 
 _PART = 300_000  # samples, or a few milliseconds: well above the cost of handing work to a thread
+_MOST_CORES = 4096
 POLL = 0.1  # seconds between a waiting thread's looks at whether to stop
 
 
 @dataclass
 class Allowance:
-    """What each job of a batch may use. Whoever runs the batch changes it while the jobs run."""
+    """What each job of a batch may use. Whoever runs the batch changes it while the jobs run.
+
+    Attributes:
+        progress: Whether a job may show its own progress bars, as the only job of a batch on this machine does.
+    """
 
     cores: int
+    progress: bool = False
     stopped: bool = False
 
 
@@ -42,7 +48,8 @@ def check_stop() -> None:
 def core_count(cores: int | None) -> int:
     """The number asked for, or else this job's share, or else all that this process may use."""
     if cores is not None:
-        return checks.whole(cores, "cores")
+        limits.check("cores", count := checks.whole(cores, "cores"), _MOST_CORES)
+        return count
     if allowance := ALLOWANCE.get():
         return allowance.cores
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -10,7 +10,7 @@ import pandas as pd
 
 from steersman.inference.results.display import as_html
 from steersman.inference.selection import ranking
-from steersman.inference.selection.contest import Contest, Results, Task
+from steersman.inference.selection.cross_validation import CrossValidation, Scores
 from steersman.inference.selection.folds import run_of_rows
 from steersman.inference.selection.held_out import FoldScore
 from steersman.models.data.runs import KEYS, brief_list
@@ -19,6 +19,7 @@ from steersman.models.model import Model
 _COLUMNS = ["rank", "elpd_diff", "dse", "p_worse", "diag_diff", "diag_elpd", "p", "elpd", "se", "weight"]
 _MORE_COLUMNS = ["samples", "parameters", "aic", "bic"]
 _SHOWN = ["elpd_diff", "dse", "p_worse", "weight", "elpd", "parameters"]
+_EXPONENT = 500.0  # nats; ArviZ takes exp() of each point, which overflows beyond 709
 _LEFT_OUT = {"runs": "whole runs", "operators": "whole operators", "future": "the future of a run"}
 
 
@@ -54,16 +55,18 @@ class Comparison:
     def to_arviz(self) -> dict[str, Any]:
         """The ranked candidates as `az.compare` takes them, with a point for each run or block.
 
-        Each point is measured from its best candidate, or ArviZ's stacking would overflow. Differences are unchanged.
+        `elpd`, `se` and `p` are the table's. A point too large for ArviZ's stacking is moved towards zero, by the same
+        amount for every candidate, which changes no difference and no weight.
         """
         import xarray as xr
         from arviz_stats.utils import ELPDDataLOOKFold
 
         table = self.table.dropna(subset="elpd")
         totals = self.scores[table.index].groupby(ranking.blocks_of(self.units)).sum()
+        best = totals.max(axis=1)
         return {
             name: ELPDDataLOOKFold(
-                elpd=float(own.sum()),
+                elpd=float(table.at[name, "elpd"]),
                 se=float(table.at[name, "se"]),
                 p=float(table.at[name, "p"]),
                 n_samples=1,
@@ -74,7 +77,7 @@ class Comparison:
                 n_folds=self.folds,
                 elpd_i=xr.DataArray(own.to_numpy(), dims="block"),
             )
-            for name, own in totals.sub(totals.max(axis=1), axis=0).items()
+            for name, own in totals.sub(best - best.clip(-_EXPONENT, _EXPONENT), axis=0).items()
         }
 
     def __repr__(self) -> str:
@@ -85,19 +88,19 @@ class Comparison:
         return as_html([self.headline, *self.notes], self.table[_SHOWN], ".2f")
 
 
-def cross_validated(contest: Contest, models: Mapping[str, Model]) -> Comparison:
-    """Run the models on all of a contest's tasks, and rank them."""
-    results, notes = possible(contest.run(models, contest.tasks))
-    tasks = list(next(iter(results.values())))
-    folds = [task for task in tasks if not task.whole]
+def cross_validated(validation: CrossValidation, models: Mapping[str, Model]) -> Comparison:
+    """Run the models on all the planned fits, and rank them."""
+    results, notes = without_hopeless(validation.run(models, validation.fits))
+    fits = list(next(iter(results.values())))
+    folds = [fit for fit in fits if not fit.whole]
     if not folds:
-        raise ValueError(f"nothing could be held out and scored. {[*notes, *contest.notes, ''][0]}".strip())
-    rows = np.sort(np.concatenate([task.tested for task in folds]))
-    keys = contest.runs.frame[KEYS].iloc[rows]
+        raise ValueError(f"nothing could be held out and scored. {[*notes, *validation.notes, ''][0]}".strip())
+    rows = np.sort(np.concatenate([fit.tested for fit in folds]))
+    keys = validation.runs.frame[KEYS].iloc[rows]
     index = pd.MultiIndex.from_frame(keys.assign(sample=rows))
     scores = pd.DataFrame({name: _gathered(own, rows, whole=False) for name, own in results.items()}, index)
-    left_out = list(dict.fromkeys(group.left_out for group in contest.groups))
-    units = pd.factorize(keys["operator"])[0] if left_out == ["operators"] else run_of_rows(contest.runs)[rows]
+    left_out = list(dict.fromkeys(group.left_out for group in validation.groups))
+    units = pd.factorize(keys["operator"])[0] if left_out == ["operators"] else run_of_rows(validation.runs)[rows]
 
     finished = scores.dropna(axis=1)
     if finished.columns.empty:
@@ -110,58 +113,58 @@ def cross_validated(contest: Contest, models: Mapping[str, Model]) -> Comparison
     table["diag_elpd"] = pd.Series({name: _trouble(own) for name, own in results.items()})
     table = table.join(criteria(results))[_COLUMNS + _MORE_COLUMNS].rename_axis("model")
 
-    notes = [*contest.notes, *notes]
+    notes = [*validation.notes, *notes]
     notes += [f"{name!r}: {trouble}." for name, trouble in table["diag_elpd"].items() if trouble]
-    if contest.rules.method != "point":
+    if validation.method != "point":
         points = [name for name, own in results.items() if any(not each.proper for each in _succeeded(own))]
         notes += [f"Scored at the optimum, for want of a proper prior: {brief_list(points)}."] * bool(points)
-    fits = "one fit for each operator" if len(contest.groups) > 1 else "one fit for all the runs"
+    sharing = "one fit for each operator" if len(validation.groups) > 1 else "one fit for all the runs"
     headline = (
-        f"Left out {' or '.join(_LEFT_OUT[each] for each in left_out)} in {len(folds)} folds, with {fits}; "
+        f"Left out {' or '.join(_LEFT_OUT[each] for each in left_out)} in {len(folds)} folds, with {sharing}; "
         f"every candidate is scored on the same {len(rows):,} samples."
     )
-    complete = all(len(_succeeded(own)) == len(contest.tasks) for own in results.values())
+    complete = all(len(_succeeded(own)) == len(validation.fits) for own in results.values())
     return Comparison(table, scores[table.index], units, len(folds), headline, notes, complete)
 
 
-def possible(results: Results) -> tuple[Results, list[str]]:
-    """The results without the tasks that no candidate could do, which are the data's fault, and a note for each."""
+def without_hopeless(results: dict[str, Scores]) -> tuple[dict[str, Scores], list[str]]:
+    """The results without the fits that no candidate could do, which are the data's fault, and a note for each."""
     first = next(iter(results.values()))
-    hopeless = [task for task in first if all(isinstance(own[task], str) for own in results.values())]
-    notes = [f"Left out {task.name}, where every candidate failed: {first[task]}." for task in hopeless]
-    return {name: {task: own[task] for task in own if task not in hopeless} for name, own in results.items()}, notes
+    hopeless = [fit for fit in first if all(isinstance(own[fit], str) for own in results.values())]
+    notes = [f"Left out {fit.name}, where every candidate failed: {first[fit]}." for fit in hopeless]
+    return {name: {fit: own[fit] for fit in own if fit not in hopeless} for name, own in results.items()}, notes
 
 
-def criteria(results: Results) -> pd.DataFrame:
+def criteria(results: dict[str, Scores]) -> pd.DataFrame:
     """The `parameters` of one fit, and `aic` and `bic` summed over the groups, from the fits that left nothing out."""
     rows = {}
     for name, own in results.items():
-        wholes = {task: score for task, score in own.items() if task.whole}
-        fits = _succeeded(wholes)
-        if not fits or len(fits) < len(wholes):
+        wholes = {fit: score for fit, score in own.items() if fit.whole}
+        done = _succeeded(wholes)
+        if not done or len(done) < len(wholes):
             continue
-        size, deviance = fits[0].parameters, -2 * sum(fit.log_likelihood for fit in fits)
-        penalty = sum(math.log(task.common.scored.sum()) for task in wholes)
-        rows[name] = (size, deviance + 2 * size * len(fits), deviance + size * penalty)
+        size, deviance = done[0].parameters, -2 * sum(score.log_likelihood for score in done)
+        penalty = sum(math.log(fit.common.scored.sum()) for fit in wholes)
+        rows[name] = (size, deviance + 2 * size * len(done), deviance + size * penalty)
     return pd.DataFrame(list(rows.values()), list(rows), ["parameters", "aic", "bic"]).reindex(list(results))
 
 
-def _succeeded(own: Mapping[Task, FoldScore | str]) -> list[FoldScore]:
+def _succeeded(own: Scores) -> list[FoldScore]:
     return [score for score in own.values() if isinstance(score, FoldScore)]
 
 
-def _gathered(own: Mapping[Task, FoldScore | str], rows: np.ndarray, *, whole: bool) -> np.ndarray:
+def _gathered(own: Scores, rows: np.ndarray, *, whole: bool) -> np.ndarray:
     """One candidate's scores at these rows, from its folds or from its fits to everything."""
-    scores = np.full(max(task.tested[-1] for task in own) + 1, np.nan)
-    for task, score in own.items():
-        if task.whole == whole and isinstance(score, FoldScore):
-            scores[task.tested] = score.scores
+    scores = np.full(max(fit.tested[-1] for fit in own) + 1, np.nan)
+    for fit, score in own.items():
+        if fit.whole == whole and isinstance(score, FoldScore):
+            scores[fit.tested] = score.scores
     return scores[rows]
 
 
-def _trouble(own: Mapping[Task, FoldScore | str]) -> str:
-    for task, score in own.items():
+def _trouble(own: Scores) -> str:
+    for fit, score in own.items():
         if isinstance(score, str):
-            return f"failed on {task.name}: {score}"
+            return f"failed on {fit.name}: {score}"
     unsound = sum(not score.sound for score in _succeeded(own))
     return f"{unsound} of {len(own)} fits did not converge" if unsound else ""

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import pandas as pd
 
-from steersman.inference.selection.comparison import Comparison, criteria, cross_validated, possible
-from steersman.inference.selection.contest import Contest, Rules
+from steersman.inference.parallel.resuming import Ledger
+from steersman.inference.selection.comparison import Comparison, criteria, cross_validated, without_hopeless
+from steersman.inference.selection.cross_validation import ComparisonOptions, CrossValidation
 from steersman.inference.selection.ranking import NEGLIGIBLE
-from steersman.models import checks
+from steersman.models import checks, limits
 from steersman.models.data.runs import Runs
 from steersman.models.families.emission import Normal, StudentT
 from steersman.models.model import Model
@@ -31,6 +33,7 @@ CONTEXTS: Mapping[str, Sequence[str]] = {
     ),
 }
 NOISES = {"normal": Normal, "student": StudentT}
+_MOST_VALUES = 1000  # of each option
 _LONGEST_DELAY = 0.6  # seconds
 _WITHIN_NOISE = 2.0  # standard errors of a difference
 _COSTS = (1.0, 5.0)  # held-out nats that a parameter may cost: AIC's figure, and a generous one for a wrong model
@@ -52,7 +55,7 @@ class Structure:
 
 
 @dataclass(frozen=True)
-class Space:
+class SearchSpace:
     """The values that each field of `Structure` may take, and the terms that they stand for."""
 
     values: Mapping[str, Sequence]
@@ -130,14 +133,19 @@ class ModelSearch:
 
 def search_space(
     dt: float | None, modes: Any, delays: Any, lags: Any, contexts: Any, noise: Any, terms: Sequence[str]
-) -> Space:
+) -> SearchSpace:
     """Check the options of `search_models`."""
 
     def listed(values: Any, what: str) -> tuple:
-        return checks.labels(values if pd.api.types.is_list_like(values) else [values], what)
+        first = list(islice(values, _MOST_VALUES + 1)) if pd.api.types.is_list_like(values) else [values]
+        if len(first) > _MOST_VALUES:
+            raise ValueError(f"{what}: a search can try at most {_MOST_VALUES:,} values, which is its limit")
+        return checks.labels(first, what)
 
-    def counts(values: Any, what: str) -> list[int]:
-        return sorted(checks.whole(value, f"each of {what}") for value in listed(values, what))
+    def counts(values: Any, what: str, largest: int) -> list[int]:
+        ordered = sorted(checks.whole(value, f"each of {what}") for value in listed(values, what))
+        limits.check(what, ordered[-1], largest)
+        return ordered
 
     def names(values: Any, known: Iterable[str], what: str) -> list[str]:
         return [list(known)[checks.position(value, known, f"the {what}")] for value in listed(values, what)]
@@ -150,29 +158,31 @@ def search_space(
         if isinstance(given, str):
             raise ValueError(f"terms and contexts are lists, such as [{given!r}]")
         syntax.checked([str(term).replace("{delay}", "1") for term in given], "a context")
+    if delays is None:
+        delays = range(1, max(2, round(_LONGEST_DELAY / dt)) + 1)
     values = {
-        "modes": counts(modes, "modes"),
-        "delay": counts(range(1, max(2, round(_LONGEST_DELAY / dt)) + 1) if delays is None else delays, "delays"),
-        "lags": counts(lags, "lags"),
+        "modes": counts(modes, "modes", limits.MODES),
+        "delay": counts(delays, "delays", limits.LAG),
+        "lags": counts(lags, "lags", limits.TERMS // 2),
         "context": list(listed(list(contexts), "contexts")),
         "noise": names(noise, NOISES, "noise"),
     }
-    return Space(values, contexts, terms)
+    return SearchSpace(values, contexts, terms)
 
 
-def search_structures(space: Space, runs: Runs, rules: Rules) -> ModelSearch:
+def search_structures(space: SearchSpace, runs: Runs, options: ComparisonOptions, ledger: Ledger) -> ModelSearch:
     """See `search_models`."""
     values = space.values
     largest = Structure(*(choices[-1] for choices in values.values()))
-    contest = Contest(space.named(space.along(largest, "context")), runs, rules)
-    screen, fits = _Screen(space, contest), len(contest.groups)
+    validation = CrossValidation(space.named(space.along(largest, "context")), runs, options, ledger)
+    screen, groups = _Screen(space, validation), len(validation.groups)
     current = screen.climb()
 
     entered: dict[str, Structure] = {}
     while fresh := {str(each): each for each in screen.rivals(current) if str(each) not in entered}:
         entered |= fresh
-        comparison = cross_validated(contest, space.named(entered.values()))
-        current = entered[simplest_within_noise(comparison.table, fits)]
+        comparison = cross_validated(validation, space.named(entered.values()))
+        current = entered[simplest_within_noise(comparison.table, groups)]
 
     leader = comparison.table.index[0]
     reason = "it predicts best" if leader == str(current) else f"it is the simplest within noise of {leader}"
@@ -199,8 +209,8 @@ def simplest_within_noise(table: pd.DataFrame, fits: int = 1) -> str:
 class _Screen:
     """Information criteria, which cost one fit a structure where cross-validation costs one more for each fold."""
 
-    def __init__(self, space: Space, contest: Contest) -> None:
-        self.space, self.contest = space, contest
+    def __init__(self, space: SearchSpace, validation: CrossValidation) -> None:
+        self.space, self.validation = space, validation
         self.seen: dict[str, Structure] = {}
         self.table = pd.DataFrame()
 
@@ -220,16 +230,16 @@ class _Screen:
         neighbours = [each for step in self.space.steps(centre) for each in step]
         self._best_with(neighbours)
         ahead = self.table - self.table.loc[str(centre)]
-        extra = len(self.contest.groups) * ahead["parameters"]
+        extra = len(self.validation.groups) * ahead["parameters"]
         gain = extra - ahead["aic"] / 2
         hopeful = gain - extra * extra.gt(0).map({True: _COSTS[0], False: _COSTS[1]}) > -NEGLIGIBLE
         return [centre, *(each for each in neighbours if hopeful[str(each)])]
 
     def _best_with(self, structures: list[Structure]) -> Structure:
         self.seen |= {str(each): each for each in structures}
-        wholes = [task for task in self.contest.tasks if task.whole]
-        results, notes = possible(self.contest.run(self.space.named(self.seen.values()), wholes))
+        wholes = [fit for fit in self.validation.fits if fit.whole]
+        results, notes = without_hopeless(self.validation.run(self.space.named(self.seen.values()), wholes))
         self.table = criteria(results).sort_values("bic", kind="stable").rename_axis("model")
         if self.table["bic"].isna().all():
-            raise ValueError(f"no structure could be fitted. {[*notes, *self.contest.notes, ''][0]}".strip())
+            raise ValueError(f"no structure could be fitted. {[*notes, *self.validation.notes, ''][0]}".strip())
         return self.seen[self.table.index[0]]

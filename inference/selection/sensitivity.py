@@ -1,6 +1,6 @@
 """How much of a fit comes from its prior."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,11 @@ from steersman.inference.em.search import Climber
 from steersman.inference.parallel.threads import small_algebra
 from steersman.inference.parameters.prior import Prior
 from steersman.inference.problem import Problem
-from steersman.models import checks
+from steersman.models import checks, limits
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
+
+_MOST_SCALES = 100
 
 
 def prior_sensitivity(
@@ -25,6 +27,7 @@ def prior_sensitivity(
     Returns a row a parameter, most sensitive first: `estimate`, `standard_error`, a signed `shift_x<scale>` for each
     scale, and the `largest` shift in size. Above about one, the prior matters as much as the noise in the data.
     """
+    limits.check("scales", len(scales) if isinstance(scales, Sized) else 0, _MOST_SCALES)
     scales = [checks.positive(scale, "a scale") for scale in checks.labels(scales, "scales")]
     with small_algebra():
         problem, design = training_problem(model, runs)

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> common.Outcome:
             calibration = sm.calibrate(fits, training, by=args.by, seed=args.seed, executor=executor, cores=args.cores)
         common.say(repr(calibration))
     table = sm.classify(fits, runs, calibration=calibration, cores=args.cores)
-    verdict, facts = judged(table, fits, runs, args.by)
+    verdict, facts = marked_answers(table, fits, runs, args.by)
     if path:
         write_table(table, path, overwrite=args.overwrite)
     texts = [common.table_text(_brief(table, len(fits)), ".3f"), verdict]
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> common.Outcome:
     return common.Outcome("\n\n".join(filter(None, texts)), {"runs": table, **facts, "file": path})
 
 
-def judged(table: "pd.DataFrame", fits: dict[Any, Any], runs: "Runs", by: str) -> tuple[str, dict[str, Any]]:
+def marked_answers(table: "pd.DataFrame", fits: dict[Any, Any], runs: "Runs", by: str) -> tuple[str, dict[str, Any]]:
     """How the answers compare with the labels, as text and as values. The text is empty if no label is a candidate."""
     from steersman.inference.operators.classifying import count_answers
     from steersman.inference.operators.evidence import run_labels

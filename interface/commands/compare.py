@@ -6,6 +6,7 @@ command searches over modes, delay, lags, contexts and noise family.
 
 import argparse
 import json
+import math
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ import steersman as sm
 from steersman.commands import common
 from steersman.commands.model_options import named_model
 from steersman.commands.trust import add_trust_options, trust_settings
-from steersman.storage.writing import atomic_path, check_writable, write_table
+from steersman.storage.folder import Folder
 
 if TYPE_CHECKING:
     from steersman.inference.selection.comparison import Comparison
@@ -48,46 +49,58 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> common.Outcome:
     trust = trust_settings(args, wanted="trust" in (args.model or ()))
     models = _candidates(args, trust) if args.model else None
-    for name in [_TABLE, _BY_RUN, *([] if models else [_SCREENED, _MODEL])] if args.out else []:
-        check_writable(args.out / name, overwrite=args.overwrite)
+    if args.out is None:
+        return _compare(models, args, None)
+    given = {Path(name).resolve() for name in args.model or ()}  # A search's model may be a candidate now.
+    files = [name for name in (_TABLE, _BY_RUN, _SCREENED, _MODEL) if (args.out / name).resolve() not in given]
+    with Folder(args.out, files, overwrite=args.overwrite) as folder:
+        folder.check([_TABLE, _BY_RUN] if models else files, last=_TABLE)
+        return _compare(models, args, folder)
+
+
+def _compare(models: "dict[str, Model] | None", args: argparse.Namespace, folder: Folder | None) -> common.Outcome:
     runs = common.read_data(args)
     options = {name: getattr(args, name) for name in ("leave_out", "pooling", "folds", "method", "seed", "cores")}
     with common.executor_from(args) as executor:
         options |= {"executor": executor, "folder": args.out}
         if models:
             comparison = sm.cross_validate(models, runs, **options)
-            return _outcome(comparison, repr(comparison), {}, args)
+            return _outcome(comparison, repr(comparison), {}, folder)
         ranges = {"delays": args.delay} | {name: getattr(args, name) for name in ("modes", *_SEARCH_ONLY)}
         search = sm.search_models(runs, **{name: given for name, given in ranges.items() if given}, **options)
 
-    if args.out:
-        write_table(search.screened, args.out / _SCREENED, overwrite=args.overwrite)
-        _write_model(search.model, args.out / _MODEL, args.overwrite)
+    if folder:
+        folder.write_table(_SCREENED, search.screened)
+        folder.write_text(_MODEL, _as_toml(search.model))
     chosen = {"name": search.name, **vars(search.structure), "model": search.model.to_dict(), "notes": search.notes}
-    return _outcome(search.comparison, repr(search), {"chosen": chosen, "screened": search.screened}, args)
+    return _outcome(search.comparison, repr(search), {"chosen": chosen, "screened": search.screened}, folder)
 
 
 def _candidates(args: argparse.Namespace, trust: dict[str, Any]) -> dict[str, "Model"]:
     for option in _SEARCH_ONLY:
         if getattr(args, option):
             raise ValueError(f"--{option} belongs to the search; leave out --model, or write the models as TOML files")
-    models = {}
-    for name, modes, delay in product(args.model, args.modes or [None], args.delay or [None]):
+    from steersman.inference.selection.cross_validation import MOST_CANDIDATES
+    from steersman.models import limits
+
+    choices, models = [args.model, args.modes or [None], args.delay or [None]], {}
+    limits.check("models to compare", math.prod(map(len, choices)), MOST_CANDIDATES)
+    for name, modes, delay in product(*choices):
         label = name + "".join(f" {key}={value}" for key, value in (("modes", modes), ("delay", delay)) if value)
         models[label] = named_model(name, modes=modes, delay=delay, trust=trust)
     return models
 
 
-def _outcome(comparison: "Comparison", text: str, more: dict[str, Any], args: argparse.Namespace) -> common.Outcome:
-    if args.out:
-        write_table(comparison.table, args.out / _TABLE, overwrite=args.overwrite)
-        write_table(comparison.by("operator", "run"), args.out / _BY_RUN, overwrite=args.overwrite)
-        text += f"\nSaved in {args.out}"
+def _outcome(comparison: "Comparison", text: str, more: dict[str, Any], folder: Folder | None) -> common.Outcome:
+    if folder:
+        folder.write_table(_BY_RUN, comparison.by("operator", "run"))
+        folder.write_table(_TABLE, comparison.table)
+        text += f"\nSaved in {folder.path}"
     value = {"headline": comparison.headline, "table": comparison.table, "notes": comparison.notes, **more}
     return common.Outcome(text, value, int(not comparison.complete))
 
 
-def _write_model(model: "Model", path: Path, overwrite: bool) -> None:
+def _as_toml(model: "Model") -> str:
     """A searched model as `--model` reads it. It sets nothing else, and its values are the same in JSON and TOML."""
     plain = model.to_dict()
     lines = [f"{key} = {json.dumps(plain[key])}" for key in ("modes", "context")]
@@ -97,5 +110,4 @@ def _write_model(model: "Model", path: Path, overwrite: bool) -> None:
             "[[emissions]]",
             *(f"{key} = {json.dumps(emission[key])}" for key in ("family", "response", "terms")),
         ]
-    with atomic_path(path, overwrite=overwrite) as temporary:
-        temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return "\n".join(lines) + "\n"

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import steersman as sm
 from steersman.commands import common
-from steersman.commands.classify import judged
+from steersman.commands.classify import marked_answers
 from steersman.commands.report import report_facts
-from steersman.commands.study import facts_of
-from steersman.storage.writing import check_writable, write_table
+from steersman.storage.folder import Folder
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _DT = 0.1
-_TABLES = ("trials.csv", "gains.csv", "classified.csv")
+_TRIALS, _GAINS, _CLASSIFIED = _TABLES = ("trials.csv", "gains.csv", "classified.csv")
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -28,23 +27,29 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> common.Outcome:
-    from steersman.reporting.page import check_report_folder
+    from steersman.reporting.page import checked_draws, report_folder
 
+    checked_draws(args.draws)
     # The folder outlives the command, since the report is there to be opened.
-    folder = args.out or Path(tempfile.mkdtemp(prefix="steersman-demo-"))
-    trials, gains_file, classified_file = (folder / name for name in _TABLES)
-    check_report_folder(folder, overwrite=args.overwrite)
-    for path in (trials, gains_file, classified_file):
-        check_writable(path, overwrite=args.overwrite)
+    path = args.out or Path(tempfile.mkdtemp(prefix="steersman-demo-"))
+    report_folder(path, overwrite=args.overwrite)
+    with Folder(path, _TABLES, overwrite=args.overwrite) as folder:
+        folder.check(_TABLES, last=_CLASSIFIED)
+        return _demonstrate(folder, args)
+
+
+def _demonstrate(folder: Folder, args: argparse.Namespace) -> common.Outcome:
+    from steersman.studies import facts_of
+
     common.say("Flying four simulated pilots, recorded every 0.05 s")
-    write_table(sm.simulated_study(seed=args.seed).frame, trials, overwrite=args.overwrite)
-    runs = sm.read_runs(trials, dt=_DT)
+    folder.write_table(_TRIALS, sm.simulated_study(seed=args.seed).frame)
+    runs = sm.read_runs(folder.path / _TRIALS, dt=_DT)
     common.say(f"Read {runs.describe()}")
     common.say("The first use of steersman compiles for a while")
     with common.executor_from(args) as executor:
         report = sm.report(
             runs,
-            folder,
+            folder.path,
             model=sm.paper_controller(),
             plant=sm.FlyingBrick(),
             title="Four simulated pilots fly the 1998 helicopter",
@@ -56,10 +61,10 @@ def run(args: argparse.Namespace) -> common.Outcome:
         )
     posteriors, classified = report.estimates, report.tables["classified"]
     gains = _gains(posteriors, sm.simulated_pilots(seed=args.seed))
-    write_table(gains, gains_file, overwrite=args.overwrite)
-    write_table(classified, classified_file, overwrite=args.overwrite)
+    folder.write_table(_GAINS, gains)
+    folder.write_table(_CLASSIFIED, classified)
 
-    verdict, facts = judged(classified, posteriors, runs.select(split="test"), "operator")
+    verdict, facts = marked_answers(classified, posteriors, runs.select(split="test"), "operator")
     texts = [
         "\n".join([f"Simulated {name}. {each.headline}", *each.notes, common.table_text(gains.loc[name], ".4f")])
         for name, each in posteriors.items()
@@ -67,7 +72,7 @@ def run(args: argparse.Namespace) -> common.Outcome:
     texts.append(f"{gains['covered'].sum()} of the {len(gains)} true gains lie inside their 90% intervals.")
     texts += [verdict, repr(report)]
     checks = {name: facts_of(each) for name, each in posteriors.items()}
-    value = {"gains": gains, "posteriors": checks, "runs": classified, **facts, "folder": folder}
+    value = {"gains": gains, "posteriors": checks, "runs": classified, **facts, "folder": folder.path}
     value["report"] = report_facts(report)
     return common.Outcome("\n\n".join(texts), value, int(bool(report.failures)))
 

@@ -4,15 +4,15 @@ import argparse
 
 import steersman as sm
 from steersman.commands import common
-from steersman.commands.study import add_study_options, run_study
+from steersman.commands.estimating import add_estimating_options, estimate_and_save
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    add_study_options(parser)
+    add_estimating_options(parser)
     parser.add_argument(
         "--starts", type=common.count, metavar="N", help="random starts (default: until no better optimum turns up)"
     )
 
 
 def run(args: argparse.Namespace) -> common.Outcome:
-    return run_study(sm.fit_each, args, starts=args.starts)
+    return estimate_and_save(sm.fit, args, "complete" if args.model == "trust" else "none", starts=args.starts)

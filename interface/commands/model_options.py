@@ -3,7 +3,7 @@
 import argparse
 import tomllib
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import steersman as sm
 from steersman.commands.common import count
@@ -32,7 +32,7 @@ def model_from(args: argparse.Namespace) -> "Model":
 
 def named_model(name: str, *, modes: int | None = None, delay: int | None = None, trust: dict | None = None) -> "Model":
     """A ready-made model by its name, or the one in a TOML file."""
-    given = {key: value for key, value in {"modes": modes, "delay": delay}.items() if value is not None}
+    given: dict[str, Any] = {key: value for key, value in {"modes": modes, "delay": delay}.items() if value is not None}
     if name == "trust":
         if delay is not None:
             raise ValueError("--delay does not apply to --model trust")

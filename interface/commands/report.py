@@ -45,12 +45,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> common.Outcome:
-    from steersman.reporting.page import check_report_folder
+    from steersman.reporting.page import report_folder
 
     names = args.model or (["controller"] if args.modes or args.delay else [])
     trust = trust_settings(args, wanted="trust" in names)
     models = {name: named_model(name, modes=args.modes, delay=args.delay, trust=trust) for name in names}
-    check_report_folder(args.out, overwrite=args.overwrite)
+    report_folder(args.out, overwrite=args.overwrite)
     runs = common.read_data(args)
     with common.executor_from(args) as executor:
         report = sm.report(

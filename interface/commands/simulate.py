@@ -10,6 +10,7 @@ import steersman as sm
 from steersman.commands import common
 from steersman.commands.applying import add_applying_options, paired, table_path, take_fits
 from steersman.commands.task_options import add_task_options, reference_from
+from steersman.models.data.axes import axes_in
 from steersman.storage.writing import write_table
 
 _CHECK_REPLICATES = 100
@@ -79,7 +80,7 @@ def run(args: argparse.Namespace) -> common.Outcome:
 
 
 def _medians(runs: Any) -> Any:
-    if not any(name == "control" or name.startswith("control_") for name in runs.frame):
+    if not axes_in(runs.frame):
         return None
     medians = (
         sm.tracking_measures(runs).groupby("axis").median(numeric_only=True).loc[:, "rms_error":].add_prefix("median_")

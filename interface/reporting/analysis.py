@@ -2,35 +2,34 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from steersman.comparing import cross_validate
 from steersman.inference.discrete.planning import TrustTables, trust_forecast, trust_tables
-from steersman.inference.encoding.encoding import encode
+from steersman.inference.em.fitting import fit
 from steersman.inference.measures.closed_loop import ClosedLoopCheck, check_closed_loop
 from steersman.inference.measures.tracking_measures import tracking_measures
 from steersman.inference.operators.classifying import classify, cross_scores
+from steersman.inference.parallel.resuming import Workers
 from steersman.inference.selection.comparison import Comparison
 from steersman.inference.selection.model_search import simplest_within_noise
 from steersman.inference.selection.pseudo_residuals import Residuals, residuals
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
 from steersman.models.plants.dynamics import Plant
-from steersman.reporting.plan import EVERYONE, Plan
-from steersman.studies import Study, fit_each, sample_each
-
-_POOL = "_pool"
+from steersman.reporting.plan import Plan
+from steersman.storage.folder import Folder
+from steersman.storage.store import Store
+from steersman.studies import estimate_each
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ReportSettings:
     """The options of `report` that shape the work."""
 
     plant: Plant | None
@@ -39,9 +38,7 @@ class Settings:
     folds: int | None
     replicates: int
     seed: int
-    overwrite: bool
-    executor: Executor | None
-    cores: int | None
+    workers: Workers
     announce: Callable[[str], Any] | None
 
 
@@ -52,20 +49,20 @@ class Analysis:
     Attributes:
         chosen: The name of the candidate that is described.
         estimates: Each operator's posterior, or their fit where there is none. A pooled study has one, of "everyone".
-        judged: For the checks, each operator's estimate and the runs to check it on.
+        to_check: For the checks, each operator's estimate and the runs to check it on.
         held_out: The operators whose checks are on runs that the estimate has not seen.
         failures: What could not be done, a sentence each.
         seconds: This process's CPU time in each stage.
     """
 
     plan: Plan
-    settings: Settings
+    settings: ReportSettings
     chosen: str = ""
     comparison: Comparison | None = None
     fits: dict[Any, Any] = field(default_factory=dict)
     estimates: dict[Any, Any] = field(default_factory=dict)
     summaries: dict[Any, pd.DataFrame] = field(default_factory=dict)
-    judged: dict[Any, tuple[Any, Runs]] = field(default_factory=dict)
+    to_check: dict[Any, tuple[Any, Runs]] = field(default_factory=dict)
     held_out: list = field(default_factory=list)
     residuals: dict[Any, Residuals] = field(default_factory=dict)
     tracking: pd.DataFrame | None = None
@@ -104,7 +101,7 @@ class Analysis:
             self.failures.append(f"{what} failed: {str(error).rstrip('.')}.")
 
 
-def analyse(plan: Plan, settings: Settings, folder: Path) -> Analysis:
+def analyse(plan: Plan, settings: ReportSettings, folder: Folder) -> Analysis:
     """Do all of a report's work, keeping fits and folds in the folder as they finish."""
     analysis = Analysis(plan, settings, plan.given or "")
     with warnings.catch_warnings():
@@ -128,7 +125,7 @@ def analyse(plan: Plan, settings: Settings, folder: Path) -> Analysis:
     return analysis
 
 
-def _compare(analysis: Analysis, folder: Path) -> Comparison:
+def _compare(analysis: Analysis, folder: Folder) -> Comparison:
     plan, settings = analysis.plan, analysis.settings
     with analysis.stage(f"Comparing {len(plan.candidates)} models"):
         analysis.comparison = cross_validate(
@@ -138,68 +135,64 @@ def _compare(analysis: Analysis, folder: Path) -> Comparison:
             method=settings.method,
             folds=settings.folds,
             seed=settings.seed,
-            folder=folder / "comparison",
-            executor=settings.executor,
-            cores=settings.cores,
+            folder=folder.path / "comparison",
+            **vars(settings.workers),
         )
     return analysis.comparison
 
 
-def _each(analysis: Analysis, each: Callable[..., Study], runs: Runs, folder: Path, what: str, **options: Any) -> Study:
-    if analysis.plan.pooled:
-        runs, options = replace(runs, frame=runs.frame.assign(**{_POOL: EVERYONE})), {**options, "by": _POOL}
-    shared = {name: getattr(analysis.settings, name) for name in ("seed", "overwrite", "executor", "cores")}
-    study = each(analysis.model, runs, folder=folder, **shared, **options)
+def _each(
+    analysis: Analysis, function: Callable, runs: Runs, store: Store, what: str, **options: Any
+) -> dict[Any, Any]:
+    """The first call decides who is in the report and how their modes are numbered. Later ones follow it."""
+    settings, fits = analysis.settings, analysis.fits
+    groups = {name: own for name, own in analysis.plan.groups(runs).items() if name in fits or not fits}
+    options["seed"] = settings.seed
+    study = estimate_each(function, analysis.model, groups, options, settings.workers, store, like=fits or None)
     analysis.failures += [f"{what} {name} failed: {reason.rstrip('.')}." for name, reason in study.failures.items()]
-    return study
+    return dict(study)
 
 
-def _estimate(analysis: Analysis, folder: Path) -> None:
+def _estimate(analysis: Analysis, folder: Folder) -> None:
+    training, draws = analysis.plan.training, analysis.settings.draws
     with analysis.stage("Fitting"):
-        if analysis.plan.pooled:  # A refusal lists the data's columns, and should list only the user's own.
-            encode(analysis.model, analysis.plan.training)
-        fits = _each(analysis, fit_each, analysis.plan.training, folder / "fits", "Fitting operator")
-    analysis.fits, analysis.estimates = dict(fits), dict(fits)
-    if (draws := analysis.settings.draws) and analysis.model.prior is not None:
+        analysis.fits = _each(analysis, fit, training, Store(folder, "fits"), "Fitting operator")
+    analysis.estimates, store = dict(analysis.fits), Store(folder, "posteriors")
+    if draws and analysis.model.prior is not None:
+        from steersman.inference.sampling.sample import sample
+
         with analysis.stage("Sampling"):
-            runs, where = _of(analysis, analysis.plan.training, fits), folder / "posteriors"
-            analysis.estimates |= _each(
-                analysis, sample_each, runs, where, "Sampling operator", start=dict(fits), draws=draws
-            )
+            options: dict[str, Any] = {"start": analysis.fits, "draws": draws}
+            analysis.estimates |= _each(analysis, sample, training, store, "Sampling operator", **options)
+    else:
+        store.reserve({})
 
 
-def _of(analysis: Analysis, runs: Runs, fitted: Mapping[Any, Any]) -> Runs:
-    return runs if analysis.plan.pooled else runs.select(operator=list(fitted))
-
-
-def _hold_out(analysis: Analysis, folder: Path) -> None:
+def _hold_out(analysis: Analysis, folder: Folder) -> None:
     """Pair each operator with runs to be checked on, and identify who made the held-out ones."""
-    plan, judges = analysis.plan, analysis.estimates
-
-    def by_name(runs: Runs) -> dict[Any, Runs]:
-        return {EVERYONE: runs} if plan.pooled else runs.split()
-
-    if plan.earlier is not None:
-        judges = {}
+    plan, predictors, store = analysis.plan, analysis.estimates, Store(folder, "held_out_fits")
+    if plan.earlier is None:
+        store.reserve({})
+    else:
+        predictors = {}
         with analysis.attempt("Fitting without the last runs"):
-            runs, what = _of(analysis, plan.earlier, analysis.estimates), "Fitting the earlier runs of operator"
-            judges = _each(analysis, fit_each, runs, folder / "held_out_fits", what)
-    training, tests = by_name(plan.training), {} if plan.test is None else by_name(plan.test)
-    analysis.held_out = [name for name in judges if name in tests]
+            predictors = _each(analysis, fit, plan.earlier, store, "Fitting the earlier runs of operator")
+    training, tests = plan.groups(plan.training), {} if plan.test is None else plan.groups(plan.test)
+    analysis.held_out = [name for name in predictors if name in tests]
     for name, estimate in analysis.estimates.items():
         unseen = name in analysis.held_out
-        analysis.judged[name] = (judges[name], tests[name]) if unseen else (estimate, training[name])
-    if len(judges) > 1 and plan.test is not None and analysis.held_out:
-        with analysis.attempt("Identification"):
-            runs = plan.test.select(operator=analysis.held_out)
-            analysis.cross_scores = cross_scores(judges, runs, cores=analysis.settings.cores)
-            analysis.classified = classify(judges, runs, cores=analysis.settings.cores)
+        analysis.to_check[name] = (predictors[name], tests[name]) if unseen else (estimate, training[name])
+    if len(predictors) > 1 and plan.test is not None and analysis.held_out:
+        with analysis.attempt("Telling the operators apart"):
+            runs, cores = plan.test.select(operator=analysis.held_out), analysis.settings.workers.cores
+            analysis.cross_scores = cross_scores(predictors, runs, cores=cores)
+            analysis.classified = classify(predictors, runs, cores=cores)
 
 
 def _describe(analysis: Analysis) -> None:
     seed = analysis.settings.seed
     analysis.summaries = {name: each.summary() for name, each in analysis.estimates.items()}
-    for name, (estimate, runs) in analysis.judged.items():
+    for name, (estimate, runs) in analysis.to_check.items():
         with analysis.attempt(f"The residual check of {name}"):
             analysis.residuals[name] = residuals(estimate, runs, seed=seed)
     # Only tracking runs have the first, and only a model made of tables has the second.
@@ -213,7 +206,7 @@ def _describe(analysis: Analysis) -> None:
 
 def _fly(analysis: Analysis) -> None:
     settings = analysis.settings
-    for name, (estimate, runs) in analysis.judged.items():
+    for name, (estimate, runs) in analysis.to_check.items():
         with analysis.attempt(f"The closed-loop check of {name}"):
             analysis.loops[name] = check_closed_loop(
                 estimate, settings.plant, runs, replicates=settings.replicates, seed=settings.seed

@@ -12,22 +12,28 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from steersman.inference.parallel.resuming import Workers
 from steersman.inference.parallel.threads import small_algebra
 from steersman.inference.results.estimate import checked_runs
+from steersman.inference.selection.folds import checked_folds
 from steersman.inference.selection.held_out import METHODS
-from steersman.models import checks
+from steersman.models import checks, limits
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
 from steersman.models.plants.dynamics import as_plant
 from steersman.plots.style import Units, unit_of
 from steersman.reporting import findings
-from steersman.reporting.analysis import Settings, analyse
+from steersman.reporting.analysis import ReportSettings, analyse
 from steersman.reporting.findings import Check
 from steersman.reporting.plan import make_plan
 from steersman.reporting.provenance import provenance
 from steersman.reporting.sections import sections
 from steersman.reporting.tables import NAMES, tables_of
-from steersman.storage.writing import atomic_path, check_writable, write_table
+from steersman.storage.folder import Folder
+
+_PAGE = "report.html"
+_TABLE_FILES = {name: f"tables/{name}.csv" for name in NAMES}
+_MOST_DRAWS, _MOST_REPLICATES = 100_000, 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,7 +99,7 @@ def report(
         units: For the figures' axes, as in `{"control": "rad"}`.
         draws: In each chain. With 0 nothing is sampled, and intervals come from the curvature at the optimum.
         method, folds: Those of `cross_validate`. The method is "short", or "point" when `draws` is 0.
-        overwrite: Replace an earlier report, and fits that were made from anything else.
+        overwrite: Replace a finished report, and fits that were made from anything else.
         announce: Called with each stage's name as it starts, such as `print`.
         command: The command line to show under the settings.
     """
@@ -103,21 +109,19 @@ def report(
     method = method or ("short" if draws else "point")
     checks.position(method, METHODS, "method")
     unit_of("control", units)
-    settings = Settings(
+    settings = ReportSettings(
         plant=None if plant is None else as_plant(plant),
-        draws=checks.whole(draws, "draws", 0),
+        draws=checked_draws(draws),
         method=method,
-        folds=None if folds is None else checks.whole(folds, "folds", 2),
+        folds=None if folds is None else checked_folds(folds),
         replicates=checks.whole(replicates, "replicates", 2),
         seed=checks.whole(seed, "seed", 0),
-        overwrite=overwrite,
-        executor=executor,
-        cores=cores,
+        workers=Workers(executor, cores),
         announce=announce,
     )
-    page, paths = check_report_folder(out, overwrite=overwrite)
-    with small_algebra():
-        analysis = analyse(plan, settings, Path(out))
+    limits.check("replicates", settings.replicates, _MOST_REPLICATES)
+    with report_folder(out, overwrite=overwrite) as folder, small_algebra():
+        analysis = analyse(plan, settings, folder)
         with analysis.stage("Drawing the page"):
             tables = tables_of(analysis)
             found, made = findings.findings(analysis, tables), findings.checks(analysis, tables)
@@ -130,22 +134,26 @@ def report(
                 checks=made,
                 sections=[*sections(analysis, tables, found, units), provenance(analysis, command)],
             )
-    for name, path in paths.items():
-        if name in tables:
-            write_table(tables[name], path, overwrite=overwrite)
-        elif overwrite:  # An earlier report's table would pass for this one's.
-            path.unlink(missing_ok=True)
-    with atomic_path(page, overwrite=overwrite) as temporary:
-        temporary.write_text(html, encoding="utf-8", errors="replace")
+        for name, table in tables.items():
+            folder.write_table(_TABLE_FILES[name], table)
+        folder.write_text(_PAGE, html)
+    page = folder.path / _PAGE
     return Report(page, found, verdict, made, analysis.estimates, tables, analysis.failures, analysis.seconds)
 
 
-def check_report_folder(out: str | os.PathLike, *, overwrite: bool) -> tuple[Path, dict[str, Path]]:
-    """The paths of the page and of every possible table. Refuses if any could not be written."""
-    page, paths = Path(out, "report.html"), {name: Path(out, "tables", f"{name}.csv") for name in NAMES}
-    for path in (page, *paths.values()):
-        check_writable(path, overwrite=overwrite)
-    return page, paths
+def report_folder(out: str | os.PathLike, *, overwrite: bool) -> Folder:
+    """Where a report goes. Refuses if it holds a finished one, or if any of its files could not be written."""
+    names = [*_TABLE_FILES.values(), _PAGE]
+    folder = Folder(out, names, overwrite=overwrite)
+    folder.check(names, last=_PAGE)
+    return folder
+
+
+def checked_draws(draws: object) -> int:
+    """A report samples late, and must not find out only then that it cannot."""
+    count = checks.whole(draws, "draws", 0)
+    limits.check("draws", count, _MOST_DRAWS)
+    return count
 
 
 def _render(**content: Any) -> str:

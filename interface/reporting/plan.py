@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
-import numpy as np
-
-from steersman.inference.selection.folds import ENOUGH_ALONE, run_of_rows
+from steersman.inference.selection.folds import Fold, last_runs_fold, marked_fold, too_brief_alone
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
 from steersman.models.presets.controllers import controller, paper_controller
+from steersman.storage.store import EVERYONE
 
-EVERYONE = "everyone"
 _MOST_MODES = 4
 
 
@@ -35,17 +34,25 @@ class Plan:
     earlier: Runs | None
     test: Runs | None
 
+    def groups(self, runs: Runs) -> dict[Any, Runs]:
+        """Some of the study's runs, by the fit that serves them."""
+        return {EVERYONE: runs} if self.pooled else runs.split()
+
 
 def make_plan(runs: Runs, model: Model | Mapping[str, Model] | None) -> Plan:
     """See `report` for the meaning of `model`."""
     candidates, given = _candidates(runs, model)
-    training, test = _by_split(runs)
-    brief = training.frame.groupby("operator", observed=True).size().median() < ENOUGH_ALONE
-    pooled = len(training.operators) > 1 and (brief or any(each.ranked_by for each in candidates.values()))
+    training, test = _parts(runs, marked_fold(runs))
+    ranked = any(each.ranked_by for each in candidates.values())
+    pooled = too_brief_alone(training) or (ranked and len(training.operators) > 1)
     earlier = None
-    if test is None and not pooled:
-        earlier, test = _last_third(training)
-    return Plan(runs, candidates, given, bool(pooled), training, earlier, test)
+    if test is None and not pooled and (fold := last_runs_fold(training)):
+        earlier, test = _parts(training, fold)
+    return Plan(runs, candidates, given, pooled, training, earlier, test)
+
+
+def _parts(runs: Runs, fold: Fold | None) -> tuple[Runs, Runs | None]:
+    return (runs, None) if fold is None else (runs.rows(fold.train), runs.rows(fold.test))
 
 
 def _candidates(runs: Runs, model: Model | Mapping[str, Model] | None) -> tuple[dict[str, Model], str | None]:
@@ -82,19 +89,3 @@ def _with_modes(model: Model, count: int) -> Model | None:
         return replace(model, modes=count)
     except ValueError:
         return None
-
-
-def _by_split(runs: Runs) -> tuple[Runs, Runs | None]:
-    if "split" not in runs.frame:
-        return runs, None
-    labels = runs.frame["split"].astype(str).str.lower()
-    train, test = labels.isin(["train", "training"]).to_numpy(), labels.isin(["test", "testing"]).to_numpy()
-    return (runs.rows(train), runs.rows(test)) if train.any() and test.any() else (runs, None)
-
-
-def _last_third(runs: Runs) -> tuple[Runs | None, Runs | None]:
-    """Each operator's earlier runs and the rest. An only run is an earlier one."""
-    people = runs.keys.groupby("operator", sort=False, observed=True)
-    count = people["run"].transform("size")
-    late = ((people.cumcount(ascending=False) < np.maximum(count // 3, 1)) & (count > 1)).to_numpy()[run_of_rows(runs)]
-    return (runs.rows(~late), runs.rows(late)) if late.any() else (None, None)

@@ -6,6 +6,7 @@ from pprint import pformat
 
 import pandas as pd
 
+from steersman.inference.parallel.digests import SOURCE
 from steersman.models.plants.dynamics import FlyingBrick, LinearPlant, Plant, SeparateAxes
 from steersman.reporting.analysis import Analysis
 from steersman.reporting.blocks import Block, Section, Text, table
@@ -22,6 +23,7 @@ def provenance(analysis: Analysis, command: str | None) -> Section:
         "candidates": "; ".join(analysis.plan.candidates),
         "plant": "none" if settings.plant is None else f"{_plant(settings.plant)}, {settings.replicates} replicates",
         "digest of the data as read": analysis.plan.runs.digest()[:16],
+        "digest of steersman's source": SOURCE[:16],
         "versions": ", ".join([f"Python {platform.python_version()}", *(f"{p} {version(p)}" for p in _PACKAGES)]),
         "platform": f"{platform.system()} {platform.machine()}",
     }

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from steersman.commands.study import facts_of
 from steersman.inference.operators.classifying import count_answers
 from steersman.reporting.analysis import Analysis
+from steersman.studies import facts_of
 
 NAMES = (
     *("runs", "comparison", "comparison_by_operator", "parameters", "diagnostics", "residuals", "tracking"),

@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 import secrets
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,7 +33,7 @@ def atomic_path(path: str | os.PathLike, *, overwrite: bool) -> Iterator[Path]:
     target = Path(path)
     _check_free(target, overwrite)
     target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{secrets.token_hex(6)}-{target.name[-_LONGEST_STEM:]}")
+    temporary = _temporary(target)
     try:
         # Unlike mkstemp, this gives the permissions of any other new file.
         temporary.touch(exist_ok=False)
@@ -61,9 +60,16 @@ def check_writable(path: str | os.PathLike, *, overwrite: bool) -> None:
     if not folder.is_dir():
         raise ValueError(f"cannot write {target}: {folder} is a file, not a folder")
     try:
-        tempfile.TemporaryFile(dir=folder).close()
+        # One try. On Windows, `tempfile` takes a denial for a clash of names, and tries billions of others.
+        probe = _temporary(folder / target.name)
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except OSError as error:
         raise ValueError(f"cannot write in {folder}: {error.strerror}") from None
+
+
+def _temporary(target: Path) -> Path:
+    return target.with_name(f".{secrets.token_hex(6)}-{target.name[-_LONGEST_STEM:]}")
 
 
 def _check_free(target: Path, overwrite: bool) -> None:

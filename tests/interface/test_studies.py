@@ -151,14 +151,14 @@ def test_a_full_disk_or_a_kill_during_a_save_leaves_the_earlier_fit_whole(fits, 
     # Past the size limit, a write first fails as on a full disk; with the signal's default action, it kills.
     script = """
 import resource, signal
-from steersman import studies
+from steersman.storage import store
 from steersman.cli import main
-save = studies.save_labelled
+save = store.save_labelled
 def limited(*args, **options):
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
     save(*args, **options)
-studies.save_labelled = limited
+store.save_labelled = limited
 command = "fit ann.csv --model paper --modes 1 --out fits --overwrite".split()
 print(main(command), flush=True)
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
@@ -168,7 +168,7 @@ main(command)
     assert (done.stdout, done.returncode) == ("2\n", -signal.SIGXFSZ)
     assert "steersman: fits/ann.nc: File too large\n" in done.stderr
     assert "Traceback" not in done.stderr
-    assert len(os.listdir(tmp_path / "fits")) == 2  # Only the kill leaves its partial file, which is hidden.
+    assert [name for name in os.listdir(tmp_path / "fits") if name[0] != "."] == ["ann.nc"]
     assert_same(sm.load(tmp_path / "fits"), {"ann": fits["ann"]})
 
 

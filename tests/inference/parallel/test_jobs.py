@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy  # noqa: F401  (so that there is a BLAS to limit)
 import pytest
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from steersman.inference.parallel import threads
 from steersman.inference.parallel.jobs import run_jobs
+from steersman.inference.parallel.progress import progress_bar
 from steersman.inference.parallel.threads import check_stop, core_count, small_algebra
 
 
@@ -44,6 +45,17 @@ def test_an_executor_gives_each_job_one_core_and_stays_open():
         run_jobs(abs, {0: (1,)}, executor="dask")
 
 
+def test_only_a_lone_job_shows_its_own_progress(monkeypatch):
+    def shown():
+        with progress_bar("inner", 1, None) as bar:
+            return not bar.disable
+
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    assert run_jobs(shown, {0: ()}) == {0: True}
+    assert run_jobs(shown, {0: ()}, progress=False) == {0: False}
+    assert run_jobs(shown, {0: (), 1: ()}) == {0: False, 1: False}
+
+
 def test_a_failure_is_raised_unless_someone_takes_it():
     jobs, errors = {"a": ("1",), "b": ("x",), "c": ("3",)}, {}
     assert run_jobs(int, jobs, on_error=errors.__setitem__) == {"a": 1, "c": 3}
@@ -75,6 +87,8 @@ def test_blas_is_limited_until_the_last_user_leaves():
     def counts():
         return {each["num_threads"] for each in threads._libraries().select(user_api="blas").info()}
 
+    if not any(each["user_api"] == "blas" for each in threadpool_info()):
+        pytest.skip("this BLAS has no thread pool to limit")
     with threadpool_limits(2, "blas"):
         before, first, second = counts(), small_algebra(), small_algebra()
         first.__enter__()
@@ -82,5 +96,4 @@ def test_blas_is_limited_until_the_last_user_leaves():
         first.__exit__(None, None, None)
         during = counts()
         second.__exit__(None, None, None)
-        assert during <= {1}
-        assert counts() == before
+        assert (before, during, counts()) == ({2}, {1}, {2})

@@ -1,5 +1,6 @@
 """Cross-validation against fits made by hand, closed forms and ArviZ."""
 
+import itertools
 import json
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from scipy import special, stats
 import steersman as sm
 from steersman.cli import main
 from steersman.commands.model_options import named_model
-from steersman.inference.selection import contest, ranking
+from steersman.inference.selection import cross_validation, ranking
 from steersman.inference.selection.model_search import simplest_within_noise
 
 
@@ -144,10 +145,25 @@ def test_arviz_agrees_and_draws_the_table():
     comparison = sm.cross_validate(models, tracking(runs=12, samples=20), method="point")
     theirs, ours = az.compare(comparison.to_arviz(), round_to="none"), comparison.table
     assert list(ours.columns[:10]) == list(theirs.columns) and list(ours.index) == list(theirs.index)
-    assert ours["elpd_diff"].tolist() == pytest.approx(theirs["elpd_diff"].tolist())
+    for column in ("elpd", "se", "p", "elpd_diff"):
+        assert ours[column].tolist() == pytest.approx(theirs[column].tolist())
+    assert [each.elpd_i.sum() for each in comparison.to_arviz().values()] == pytest.approx(ours["elpd"].tolist())
     assert ours["dse"].tolist() == pytest.approx((theirs["dse"] * math.sqrt(12 / 11)).tolist())
     assert ours["weight"].tolist() == pytest.approx(theirs["weight"].tolist(), abs=0.01)
     az.plot_compare(ours, backend="none")
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_arviz_gets_the_same_figures_from_runs_of_thousands_of_nats(scale):
+    import arviz as az
+
+    runs = tracking(runs=10)
+    runs = sm.read_runs(runs.frame.assign(control=scale * runs.frame.control))
+    comparison = sm.cross_validate({"a": law(2), "b": law(2, 3), "c": law(1)}, runs, method="point")
+    assert comparison.by("operator", "run").abs().min(axis=None) > 1000
+    theirs = az.compare(comparison.to_arviz(), round_to="none")
+    for column in ("elpd", "elpd_diff", "weight"):
+        assert theirs[column].tolist() == pytest.approx(comparison.table[column].tolist(), abs=0.02)
 
 
 def test_any_executor_gives_the_same_table_and_a_rerun_resumes(tmp_path, monkeypatch):
@@ -156,8 +172,13 @@ def test_any_executor_gives_the_same_table_and_a_rerun_resumes(tmp_path, monkeyp
     next(tmp_path.rglob("*.npz")).write_bytes(b"cut short")
     with ThreadPoolExecutor(3) as pool:
         pd.testing.assert_frame_equal(sm.compare(dict(reversed(models.items())), runs, executor=pool), first)
-    done, score_fold = [], contest.score_fold
-    monkeypatch.setattr(contest, "score_fold", lambda *job: done.append(job) or score_fold(*job))
+    done, original = [], cross_validation.score_fold
+
+    def score_fold(*job):
+        done.append(job)
+        return original(*job)
+
+    monkeypatch.setattr(cross_validation, "score_fold", score_fold)
     pd.testing.assert_frame_equal(sm.compare(models, runs, folder=tmp_path), first)
     assert len(done) == 1
     sm.compare(models, tracking(runs=2, samples=60, seed=1), folder=tmp_path)
@@ -193,6 +214,9 @@ def test_different_devices_and_missing_priors_are_warned_of():
         ({"a": law(2)}, {"leave_out": "runs"}, "one run"),
         ({"a": law(2)}, {"method": "psis"}, "method"),
         ({"a": law(2)}, {"folds": 1}, "folds"),
+        ({"a": law(2)}, {"folds": 10**9}, "folds.*limit"),
+        ({"a": law(2)}, {"cores": 10**6}, "cores.*limit"),
+        (dict.fromkeys(map(str, range(2000)), law(2)), {}, "models.*limit"),
     ],
 )
 def test_bad_input(models, options, words):
@@ -205,6 +229,18 @@ def test_the_search_finds_the_delay_and_modes(delay, noises, modes):
     search = sm.search_models(tracking(runs=2, delay=delay, noises=noises), modes=[1, 2, 3], contexts=["none", "sizes"])
     assert (search.structure.modes, search.structure.delay, search.structure.lags) == (modes, delay, 1)
     assert search.model.mode_count == modes and search.name in search.table.index
+
+
+@pytest.mark.parametrize("option", ["modes", "delays", "lags"])
+@pytest.mark.parametrize("values", [range(1, 10**12), itertools.count(1), 10**9])
+def test_a_search_too_large_is_refused_at_once(option, values):
+    with pytest.raises(ValueError, match=f"{option}.*limit"):
+        sm.search_models(tracking(runs=1), **{option: values})
+
+
+def test_too_many_prior_scales_are_refused_at_once():
+    with pytest.raises(ValueError, match="scales.*limit"):
+        sm.prior_sensitivity(law(2), tracking(runs=1), scales=range(1, 10**12))
 
 
 def test_a_simpler_model_wins_within_noise_but_is_not_excused_by_its_own_failure():

@@ -1,6 +1,7 @@
 """The commands fit, sample, decode, classify and demo, as a user meets them."""
 
 import errno
+import io
 import json
 import os
 import subprocess
@@ -14,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import steersman as sm
 from steersman.cli import main
+from steersman.commands import COMMANDS
 from support.small_study import MODEL, study_frame
 
 NAMES = {"../x": 0.5, "=1+1": 1.0, "cy": 1.5}
@@ -113,6 +115,11 @@ def test_sample(pooling, printed):
         ("", "COMMAND"),
         ("fit absent.csv", "absent.csv"),
         ("fit runs.csv --modes 0", "--modes"),
+        ("fit runs.csv --cores 99999999", "limit"),
+        ("compare runs.csv --model paper --folds 99999999", "limit"),
+        ("report runs.csv --out out --draws 99999999", "limit"),
+        ("report runs.csv --out out --replicates 99999999", "limit"),
+        ("demo --draws 99999999", "limit"),
         ("fit runs.csv --by nothing", "nothing"),
         ("fit runs.csv --model absent.toml", "absent.toml"),
         ("fit runs.csv --model runs.csv", "runs.csv"),
@@ -135,13 +142,31 @@ def test_bad_input_is_one_line_and_status_two(command, cause, capsys):
 
 
 def test_an_unwritable_folder_is_refused_before_any_fitting(monkeypatch, capsys):
-    def refuse(**_):
+    def refuse(path, **_):
+        tries.append(path)
         raise PermissionError(errno.EACCES, "Permission denied")
 
-    monkeypatch.setattr("tempfile.TemporaryFile", refuse)
-    monkeypatch.setattr("steersman.studies.run_jobs", pytest.fail)
+    tries = []
+    monkeypatch.setattr(Path, "touch", refuse)
+    monkeypatch.setattr("steersman.inference.parallel.resuming.run_jobs", pytest.fail)
     assert main(FIT.split()) == 2
     assert capsys.readouterr().err.endswith(": Permission denied\n")
+    assert len(tries) == 1
+
+
+@pytest.mark.parametrize("code_page", ["cp1252", "cp932", "ascii"])
+def test_output_survives_a_code_page_that_lacks_its_letters(code_page, monkeypatch):
+    def output(command):
+        monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), code_page))
+        assert main(command.split()) == 0
+        stream.flush()
+        return stream.buffer.getvalue().decode(code_page)
+
+    study_frame({"Łucja": 0.5, "x²": 1.5}).to_csv("runs.csv", index=False)
+    assert all("usage" in output(f"{command} --help") for command in COMMANDS)
+    assert "\\u0141ucja" in output(FIT)
+    assert "\\u0141ucja" in output("classify runs.csv --fits fits")
+    assert [each["name"] for each in json.loads(output(f"{FIT} --json"))["results"]] == ["Łucja", "x²"]
 
 
 def test_the_demo_recovers_the_pilots(printed):

@@ -29,7 +29,9 @@ def test_one_pooled_result_and_its_tables(command, study, tmp_path, capsys):
         assert_allclose(written["estimate"], table["estimate"])
         assert_allclose([row["upper"] for row in printed[name]], table["upper"])
     assert len(pd.read_csv(out / "forecast.csv")) == 40 * 3
-    assert main([command, study, *OPTIONS, "--out", str(out)]) == 2
+    assert main([command, study, *OPTIONS, "--out", str(out)]) == 0
+    assert "Resumed: 1 of 1" in capsys.readouterr().err
+    assert main([command, study, *OPTIONS, "--out", str(out), "--seed", "1"]) == 2
     assert "already exists" in capsys.readouterr().err
 
 

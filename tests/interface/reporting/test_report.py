@@ -92,7 +92,7 @@ def test_the_page_is_self_contained_and_escaped(study):
 
 def test_an_earlier_report_is_refused_before_any_work(study, monkeypatch):
     runs, report = study
-    monkeypatch.setattr(analysis, "fit_each", None)
+    monkeypatch.setattr(analysis, "estimate_each", None)
     with pytest.raises(ValueError, match=r"report\.html already exists"):
         sm.report(runs, report.path.parent, model=MODEL)
 
