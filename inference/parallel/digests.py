@@ -24,11 +24,15 @@ def _hash(parts: Any) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
+def _is_module(path: Path) -> bool:
+    return path.match("[!.]*.py") and path.is_file()
+
+
 def source_digest(package: Path) -> str:
     """Of every module in a folder, whatever its line endings."""
     # Editable installs are trees of links, which `rglob` does not follow.
     paths = [Path(folder, name) for folder, _, names in os.walk(package, followlinks=True) for name in names]
-    modules = {path.relative_to(package).as_posix(): path for path in paths if path.match("[!.]*.py")}
+    modules = {path.relative_to(package).as_posix(): path for path in paths if _is_module(path)}
     return _hash([(name, _hash(modules[name].read_text(encoding="utf-8"))) for name in sorted(modules)])
 
 

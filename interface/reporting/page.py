@@ -30,6 +30,7 @@ from steersman.reporting.provenance import provenance
 from steersman.reporting.sections import sections
 from steersman.reporting.tables import NAMES, tables_of
 from steersman.storage.folder import Folder
+from steersman.studies import TABLES
 
 _PAGE = "report.html"
 _TABLE_FILES = {name: f"tables/{name}.csv" for name in NAMES}
@@ -146,6 +147,8 @@ def report_folder(out: str | os.PathLike, *, overwrite: bool) -> Folder:
     names = [*_TABLE_FILES.values(), _PAGE]
     folder = Folder(out, names, overwrite=overwrite)
     folder.check(names, last=_PAGE)
+    for place in ("fits", "posteriors"):
+        folder.outdate_tables(place, TABLES)
     return folder
 
 

@@ -85,6 +85,10 @@ class Folder:
         """Have a file moved aside along with the others, at the first change."""
         self._outdated.add(path)
 
+    def outdate_tables(self, place: str, files: Iterable[str]) -> None:
+        """Do so for the tables that another command wrote in a folder inside this one, which this work takes over."""
+        self._outdated |= Folder(self.path / place, files)._tables
+
     def replaced(self, path: Path) -> None:
         """Have the file that was at this path deleted when the work ends, since another has taken its place."""
         if path in self._moved:

@@ -165,6 +165,13 @@ def test_a_report_on_new_data_leaves_nothing_of_the_old_in_place():
     assert list(sm.load("out/earlier/1/posteriors")) == ["anna", "bob"]
 
 
+def test_a_report_leaves_no_summary_of_fits_that_it_replaced():
+    run(f"{FIT}/fits", "anna")
+    run(REPORT, "bob")
+    assert files("out/fits") == ["bob.nc"]
+    assert files("out/earlier/1/fits") == ["anna.nc", "summary.csv"]
+
+
 def test_a_report_resumes_after_its_page_failed_to_write(monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
