@@ -10,6 +10,7 @@ from steersman.inference.decoding.live_filter import LiveFilter
 from steersman.inference.operators.evidence import checked_candidates
 from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate
 from steersman.models import checks
+from steersman.models.data.missing import is_missing
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Reading:
             that sample's own inputs; give those to `LiveDecoder.predict`.
         evidence: Each operator's log predictive density so far, on the samples that all of them could score.
         operator: The one with the most evidence. None for a single fit, and before there is any.
-        used: False if the sample fell between the fit's own, and so changed nothing.
+        used: False if no tick of the fit's clock has passed since the last sample, so that nothing changed.
     """
 
     modes: Mapping[Any, float]
@@ -48,39 +49,43 @@ class LiveDecoder:
         self._filters = {
             name: LiveFilter(fits[name], checks.whole(draws, "draws")) for name in checked_candidates(fits)
         }
-        self._dt = next(iter(fits.values())).dt
+        first = next(iter(fits.values()))
+        self._dt = first.dt
+        self._steps = {name: device.step for name, device in first.encoding.devices.items() if device.gridded}
         self.reset()  # This also loads the compiled code, which would otherwise delay the first sample.
 
     def reset(self) -> None:
         """Start a new run, with no history and no evidence."""
-        self._clock = LiveClock(self._dt) if self._dt else None
+        self._clock = LiveClock(self._dt, self._steps)
         self._evidence, self._leader = dict.fromkeys(self._filters, 0.0), None
         self.interrupt()
 
     def interrupt(self) -> None:
-        """Mark a gap, keeping the evidence. Samples with a `time` show their own gaps."""
+        """Mark a gap, keeping the evidence. Samples with a `time` or a `trial` show their own gaps."""
         for each in self._filters.values():
             each.interrupt()
         self.reading = self._reading()
 
     def update(self, sample: Mapping[str, Any] | None = None, /, **signals: Any) -> Reading:
-        """Take the next sample, as a mapping or as keywords. None and NaN are missing values.
+        """Take the next sample, as a mapping or as keywords. None, NaN and "NA" are missing values.
 
         With a `time` in seconds, samples may be dropped or come faster than the fit's rate. Without one, each is taken
         to follow the last at that rate. `error` defaults to `reference - output`.
         """
         sample = _merged(sample, signals)
         values = {name: each.read(sample) for name, each in self._filters.items()}
-        ticks = self._clock.advance(_seconds(sample["time"])) if self._clock and "time" in sample else 1
+        ticks = self._clock.take(sample)
         if not ticks:
             self.reading = replace(self.reading, used=False)
             return self.reading
-        if ticks > 1:
-            self.interrupt()
-        scores = {name: each.step(*values[name]) for name, each in self._filters.items()}
-        if not math.isnan(sum(scores.values())):
-            self._evidence = {name: total + scores[name] for name, total in self._evidence.items()}
-            self._leader = max(self._evidence, key=self._evidence.__getitem__)
+        for at_tick, after_gap in ticks:
+            if after_gap:
+                self.interrupt()
+            read = values if at_tick is sample else {name: each.read(at_tick) for name, each in self._filters.items()}
+            scores = {name: each.step(*read[name]) for name, each in self._filters.items()}
+            if not math.isnan(sum(scores.values())):
+                self._evidence = {name: total + scores[name] for name, total in self._evidence.items()}
+                self._leader = max(self._evidence, key=self._evidence.__getitem__)
         self.reading = self._reading()
         return self.reading
 
@@ -116,11 +121,5 @@ class LiveDecoder:
 def _merged(sample: Any, signals: dict[str, Any]) -> dict[str, Any]:
     if sample is not None and not hasattr(sample, "keys"):
         raise ValueError(f"a sample maps column names to values, but this is a {type(sample).__name__}")
-    return signals if sample is None else {**sample, **signals}
-
-
-def _seconds(time: Any) -> float:
-    try:
-        return float(time)
-    except (TypeError, ValueError):
-        raise ValueError(f"time must be a number of seconds, not {time!r}") from None
+    merged = signals if sample is None else {**sample, **signals}
+    return {name: None if is_missing(value) else value for name, value in merged.items()}
