@@ -27,10 +27,10 @@ class LiveClock:
 
     def __init__(self, dt: float | None, steps: Mapping[str, float]) -> None:
         self._dt, self._grids = dt, control_grids(steps)
-        self._stamps: list[float] = []
+        self._stamps, self._stamped = np.empty(_MEASURED), 0
         self._recent: deque[tuple[float, Sample]] = deque(maxlen=WINDOW)  # each with its time
         self._latest = self._trial = math.nan
-        # The device's clock: its interval, when it began as its latest stamps show, and the ticks of the recent samples.
+        # The device's clock: its interval, its start as its latest stamps show it, and the recent samples' ticks.
         self._interval, self._regular, self._origin = math.nan, True, math.nan
         self._slots: deque[int] = deque(maxlen=WINDOW)
         self._tick, self._broken = 0, False
@@ -76,16 +76,16 @@ class LiveClock:
 
     def _measure(self, time: float, dt: float) -> None:
         """Measure the device's clock from the first stamps, as reading would."""
-        if len(self._stamps) == _MEASURED:
+        if self._stamped == _MEASURED:
             return
-        self._stamps.append(time)
-        count = len(self._stamps)
+        self._stamps[self._stamped] = time
+        self._stamped = count = self._stamped + 1
         if count == 1 or (count > _EARLY and count & (count - 1)):
             return
-        stamps = np.array(self._stamps)
+        stamps = self._stamps[:count]
         steps = np.diff(stamps)
         if count >= _EARLY and steps[1 - _EARLY :].min() > 1.25 * dt:
-            self._stamps.pop()
+            self._stamped -= 1
             raise ValueError(
                 f"the fit was made with a sample every {dt:g} s, but these come every {steps[1 - _EARLY :].min():.3g} s"
             )

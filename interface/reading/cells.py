@@ -6,19 +6,16 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from steersman.models.data import missing
 from steersman.models.data.runs import KEYS
 from steersman.reading.categories import as_categories, relabel
 from steersman.reading.names import SIGNAL
-from steersman.reading.settings import Settings, Table
+from steersman.reading.other_rows import drop_other_rows
+from steersman.reading.source_table import ReadingOptions, SourceTable
 from steersman.storage.writing import restore_text
 
-MISSING = frozenset(
-    ["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "<NA>", "NULL", "null"]
-    + ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"]
-)
 NUMBER_LIKE = re.compile(r"[-+−(]?[.,]?\d(?:[\d.,'\s]*)(?:[eE][-+−]?\d+)?[-)]?\s?%?")
 _NUMBER = r"(?i)[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)"
-_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 def find_decimal(cells: Iterable[str]) -> str:
@@ -33,30 +30,31 @@ def find_decimal(cells: Iterable[str]) -> str:
     return "," if commas > points else "."
 
 
-def clean_cells(table: Table, settings: Settings) -> None:
+def clean_cells(table: SourceTable, options: ReadingOptions) -> None:
     """Drop the rows that are not data, and give each column its type. Time that is not numbers stays text."""
     for name in table.frame:
         if table.frame[name].dtype.kind not in "biufmM":
-            table.frame[name] = _text(table.frame[name], settings, label=name in KEYS)
+            table.frame[name] = _text(table.frame[name], options, label=name in KEYS)
     if table.frame.empty:
         raise ValueError("it holds no data")
-    if not table.typed or any(key in table.frame for key in KEYS):
-        _drop_other_rows(table)
+    dropped = (not table.typed or any(key in table.frame for key in KEYS)) and drop_other_rows(table)
     for name in list(table.frame):
         column = table.frame[name]
         if re.fullmatch(r"column_\d+", name) and column.isna().all():
             del table.frame[name]
-        elif name in settings.text and name not in KEYS:
-            table.frame[name] = _text(column, settings, label=False)
+        elif name in options.text and name not in KEYS:
+            table.frame[name] = _text(column, options, label=False)
         elif name not in KEYS and column.dtype.kind not in "mM":
             if isinstance(column.dtype, pd.CategoricalDtype):
                 column = _typed(table, name)
+            elif dropped and column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53)).all():
+                column = column.astype(np.int64)  # Only a mean or an empty row made it fractions.
             if column.dtype.kind in "biuf":
-                column = _plain_numbers(table, name, column, settings)
+                column = _plain_numbers(table, name, column, options)
             table.frame[name] = column
 
 
-def _text(column: pd.Series, settings: Settings, *, label: bool) -> pd.Categorical:
+def _text(column: pd.Series, options: ReadingOptions, *, label: bool) -> pd.Categorical:
     """The column as tidy text."""
     categories = as_categories(column)
     cells = pd.Series(categories.categories).astype("string[pyarrow]")
@@ -64,7 +62,7 @@ def _text(column: pd.Series, settings: Settings, *, label: bool) -> pd.Categoric
     if (quoted := cells.str.startswith("'")).any():
         texts[quoted] = cells[quoted].map(restore_text)
     # NA may be someone's initials.
-    texts = texts.mask(texts.isin([""] if label else [*MISSING, *settings.missing]))
+    texts = texts.mask(texts.isin([""] if label else [*missing.SPELLINGS, *options.missing.texts(str(column.name))]))
     return relabel(categories, texts.astype(str).where(texts.notna()))
 
 
@@ -73,31 +71,7 @@ def _normal(texts: pd.Series, form: str) -> pd.Series:
     return texts.str.normalize(form) if texts.str.contains(r"[^\x00-\x7f]").any() else texts
 
 
-def _drop_other_rows(table: Table) -> None:
-    """Drop empty rows, comments padded out to the table's width, and a last row of totals."""
-    frame = table.frame
-    first = frame.iloc[:, 0]
-    drop = first.isna().to_numpy()
-    if isinstance(first.dtype, pd.CategoricalDtype) and frame.shape[1] > 1:
-        marks = first.cat.categories[first.cat.categories.astype(str).str.match(r"#|[-=_*]{3}")]
-        drop = drop | first.isin(marks).to_numpy() if len(marks) else drop
-    drop = drop.copy()
-    drop[drop] = frame.iloc[np.flatnonzero(drop), 1:].isna().all(axis=1)
-    if drop.all():
-        raise ValueError("it holds no data")
-    if drop.any():
-        table.notes.append(f"Left out {drop.sum():,} empty or comment row(s).")
-        frame = frame[~drop]
-    word = frame.iloc[-1].dropna().iloc[0]
-    if isinstance(word, str) and _SUMMARY.fullmatch(word) and (frame == word).to_numpy().sum() == 1:
-        table.notes.append(f"Left out the last row, {word!r}.")
-        frame = frame.iloc[:-1]
-    if frame.empty:
-        raise ValueError("it holds no data")
-    table.frame = frame.copy(deep=False)
-
-
-def _typed(table: Table, name: str) -> pd.Series:
+def _typed(table: SourceTable, name: str) -> pd.Series:
     """A text column as numbers if that is what it holds, or else as text."""
     column = table.frame[name]
     # Counted from -1, the code of a missing value. Rows that were dropped may have left categories unused.
@@ -130,12 +104,13 @@ def _typed(table: Table, name: str) -> pd.Series:
     )
 
 
-def _plain_numbers(table: Table, name: str, column: pd.Series, settings: Settings) -> pd.Series:
+def _plain_numbers(table: SourceTable, name: str, column: pd.Series, options: ReadingOptions) -> pd.Series:
     """Numbers as int64 or float64, in which differences cannot wrap around, with NaN for no value."""
     whole = column.dtype.kind != "f" and not SIGNAL.fullmatch(name) and not column.hasnans
     column = column.astype(np.int64 if whole else np.float64)
-    if codes := [float(code) for code in settings.missing if re.fullmatch(_NUMBER, code)]:
-        column = column.mask(column.isin(codes))
+    if codes := options.missing.numbers(name):
+        # In single precision, -999.9 is only near itself.
+        column = column.mask(column.isin([*codes, *np.array(codes, dtype=np.float32)[np.array(codes) % 1 != 0]]))
     if not whole and (infinite := np.isinf(column.to_numpy())).any():
         table.notes.append(f"Took {infinite.sum():,} infinite value(s) of {name} as missing.")
         column = column.mask(infinite)

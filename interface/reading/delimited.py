@@ -4,66 +4,106 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.csv
 
+from steersman.models.data import missing
 from steersman.models.data.runs import KEYS
-from steersman.reading.cells import find_decimal
-from steersman.reading.layout import HEAD_ROWS, Layout, find_layout, is_comment
-from steersman.reading.settings import Settings, Table
+from steersman.reading.cells import NUMBER_LIKE, find_decimal
+from steersman.reading.heading import HEAD_ROWS, Heading, find_heading, is_comment
+from steersman.reading.source_table import ReadingOptions, SourceTable
+from steersman.reading.streams import chunks, is_compressed, open_bytes, open_text
 
 # Commas come late because they may be decimal marks, and spaces last because they occur in text.
 _SEPARATORS = "\t;|, "
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2"}
+_WIDE_CELL = 32  # bytes. Longer text counts as several cells.
 
 
-def read_delimited(path: Path, settings: Settings) -> Table:
+def read_delimited(path: Path, options: ReadingOptions) -> list[SourceTable]:
     """The cells of a text file, which may be compressed."""
-    try:
-        with _open_text(path, settings) as stream:
-            lines = list(islice(iter(lambda: stream.readline(1 << 20), ""), HEAD_ROWS))
-        if any("\0" in line for line in lines):
-            raise UnicodeError
-        if lines and re.fullmatch(r"sep=.\s*", lines[0]):
-            lines[0] = "\n"
-        separator = settings.separator or _find_separator(lines)
-        rows = [_split(line, separator) for line in lines]
-        layout = find_layout(rows, settings)
-        _check_size(path, layout, sum(map(len, lines)) / len(lines), settings)
-        body = rows[layout.start :]
-        decimal = settings.decimal or find_decimal(cell for row in body if not is_comment(row) for cell in row)
-        cells = _parse(path, layout, len(body[0]), separator, decimal, settings)
-    except UnicodeError:
-        expected = settings.encoding.removesuffix("-sig")
-        raise ValueError(
-            f"it is not {expected} text, or holds NUL bytes; set encoding= (--encoding), such as cp1252 or utf-16"
-        ) from None
+    with open_text(path, options) as stream:
+        lines = list(islice(iter(lambda: stream.readline(1 << 20), ""), HEAD_ROWS))
+    if any("\0" in line for line in lines):
+        raise UnicodeError
+    if lines and re.fullmatch(r"sep=.\s*", lines[0]):
+        lines[0] = "\n"
+    separator = options.separator or _find_separator(lines)
+    rows: list[list[str]] = []
+    for row, text in _records(lines, separator, 0):
+        rows += [row, *([] for _ in text[1:])]
+    if len(rows) > 2 and not lines[-1].endswith("\n") and len(rows[-1]) < len(rows[-2]):
+        rows.pop()  # A line that was cut short says nothing of the table's shape.
+    heading = find_heading(rows, options, row_names=_may_have_row_names(lines, separator))
+    body = rows[heading.start :]
+    _check_size(path, heading, sum(map(len, lines)) / len(lines), options)
+    decimal = options.decimal or find_decimal(cell for row in body for cell in row[is_comment(row) :])
+    # A trailing separator makes the rows wider than the header, but only by empty cells.
+    width = len(heading.names) if "".join(body[0][len(heading.names) :]).strip() else len(body[0])
+    cells = _parse(path, heading, width, separator, decimal, options)
     frame = cells.to_pandas(split_blocks=True, self_destruct=True)
-    frame = frame.assign(**{name: frame.iloc[:, position] for name, position in layout.copies.items()})
-    return Table(frame, layout.time_unit, decimal, layout.notes)
+    frame = frame.assign(**{name: frame.iloc[:, position] for name, position in heading.copies.items()})
+    if heading.row_names and frame.iloc[:, 0].dtype.kind == "i":
+        frame = frame.drop(columns="column_0", errors="ignore")
+    return [SourceTable(frame, heading.time_unit, decimal, heading.notes)]
 
 
-def _open(path: Path) -> pa.NativeFile:
-    compression = _COMPRESSIONS.get(path.suffix.lower())
-    return pa.input_stream(path, compression=compression) if compression else pa.memory_map(str(path))
-
-
-def _open_text(path: Path, settings: Settings) -> io.TextIOWrapper:
-    return io.TextIOWrapper(_open(path), encoding=settings.encoding)
+def _trimmed(line: str, separator: str) -> str:
+    return re.sub(r"^([#%]) +", r"\1", line.strip()) + "\n" if separator == " " else line
 
 
 def _split(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        line = re.sub(r"^([#%]) +", r"\1", line.strip())
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return next(csv.reader([_trimmed(line, separator)], delimiter=separator, skipinitialspace=True), [])
+
+
+def _records(lines: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[list[str], list[str]]]:
+    """Each row with the lines that it came from. A quoted cell may hold line breaks, but not other rows."""
+    taken: list[str] = []
+
+    def take() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            # A comment's quotes need not pair up.
+            loose = len(taken) == 1 and line[:1] in "#%" and line.count('"') % 2 and line[1:2].isspace()
+            yield _trimmed(line.replace('"', "") if loose else line, separator)
+
+    try:
+        for row in csv.reader(take(), delimiter=separator, skipinitialspace=True):
+            if len(taken) > 1 and _are_rows(taken, len(row), separator):
+                raise csv.Error
+            yield row, taken[:]
+            skipped += len(taken)
+            taken.clear()
+    except csv.Error:
+        raise ValueError(
+            f'line {skipped + 1} opens a quote (") that swallows the rows after it; close it or remove it'
+        ) from None
+
+
+def _are_rows(lines: list[str], width: int, separator: str) -> bool:
+    """Whether the lines that a quote has joined into `width` cells are rows in their own right, and not one remark."""
+    first, *others = (
+        [NUMBER_LIKE.fullmatch(cell.strip()) is not None for cell in _split(line.replace('"', ""), separator)]
+        for line in lines
+    )
+
+    def is_row(numbers: list[bool]) -> bool:
+        if len(numbers) == len(first) and (len(first) > 3 or not any(first)):
+            return True
+        return len(numbers) >= width and any(a and b for a, b in zip(first, numbers, strict=False))
+
+    return len(first) >= width and any(map(is_row, filter(None, others)))
 
 
 def _find_separator(lines: list[str]) -> str:
     """The first separator that splits most rows into the same number of cells."""
-    content = [line for line in lines if line.strip() and not is_comment([line])]
+    filled = [line for line in lines if line.strip()]
+    content = [line for line in filled if not is_comment([line])] or filled
     body = content[len(content) // 2 :][:50]
     for separator in _SEPARATORS if body else "":
         if separator == " " and any("," in line for line in content[:1]):
@@ -74,22 +114,37 @@ def _find_separator(lines: list[str]) -> str:
     return ","
 
 
-def _check_size(path: Path, layout: Layout, line_length: float, settings: Settings) -> None:
-    """Count the lines of any file that looks big enough to go over the limit."""
-    most_bytes = path.stat().st_size * (100 if path.suffix.lower() in _COMPRESSIONS else 1)
-    if 2 * most_bytes > settings.room * line_length:
-        with _open(path) as stream:
-            lines = sum(block.count(b"\n") for block in iter(lambda: stream.read(1 << 20), b""))
-        settings.check_size(lines - layout.start)
+def _may_have_row_names(lines: list[str], separator: str) -> bool:
+    """Whether each row starts as R's `write.table` starts it: with a name of its own, quoted or a plain count."""
+    rows = [line for line in lines[1:] if line.strip()]
+    names = [line.partition(separator)[0] for line in rows]
+    if len(set(names)) < len(names):
+        return False
+    if all(line.startswith('"') for line in lines[:1] + rows):
+        return True
+    counts = separator in " \t" and names == [str(number + 1) for number in range(len(names))]
+    return counts and not re.match(r"(?i)trial|frame|sample|index|n\b", lines[0])
 
 
-def _parse(path: Path, layout: Layout, width: int, separator: str, decimal: str, settings: Settings) -> pa.Table:
-    # A trailing separator makes the rows wider than the header.
-    names = layout.names + [f"column_{position}" for position in range(len(layout.names), width)]
+def _check_size(path: Path, heading: Heading, line_length: float, options: ReadingOptions) -> None:
+    """Count the lines of any file that could go over the limit, and stop as soon as it does."""
+    width = len(heading.names)
+    if not is_compressed(path):
+        with suppress(ValueError):
+            return options.check_size(2 * path.stat().st_size / line_length, max(width, line_length / _WIDE_CELL))
+    lines, size = 0, 0
+    for chunk in chunks(path):
+        lines, size = lines + (chunk.count(b"\n") or chunk.count(b"\r")), size + len(chunk)
+        rows = max(lines - heading.start, 1)
+        options.check_size(rows, max(width, size / rows / _WIDE_CELL))
+
+
+def _parse(path: Path, heading: Heading, width: int, separator: str, decimal: str, options: ReadingOptions) -> pa.Table:
+    names = heading.names + [f"column_{position}" for position in range(len(heading.names), width)]
     text = pa.dictionary(pa.int32(), pa.string())
     convert = pyarrow.csv.ConvertOptions(
-        column_types=dict.fromkeys([*KEYS, *settings.text], text),
-        null_values=["", "NA", "NaN", "nan"],
+        column_types=dict.fromkeys([*KEYS, *options.text], text),
+        null_values=sorted(missing.SPELLINGS),
         true_values=[],
         false_values=[],
         decimal_point=decimal,
@@ -98,50 +153,49 @@ def _parse(path: Path, layout: Layout, width: int, separator: str, decimal: str,
         auto_dict_max_cardinality=1000,
     )
     parse = pyarrow.csv.ParseOptions(delimiter=separator)
-    encoding = "utf8" if settings.encoding == "utf-8-sig" else settings.encoding
+    encoding = "utf8" if options.encoding == "utf-8-sig" else options.encoding
     if separator != " ":
-        read = pyarrow.csv.ReadOptions(column_names=names, skip_rows=layout.start, encoding=encoding)
-        try:
-            with _open(path) as stream:
-                cells = pyarrow.csv.read_csv(stream, read, parse, convert)
-            if not any("binary" in str(column.type) for column in cells.schema) and not _has_comments(cells):
+        read = pyarrow.csv.ReadOptions(column_names=names, skip_rows=heading.start, encoding=encoding)
+        with suppress(pa.ArrowInvalid), open_bytes(path) as stream:
+            cells = pyarrow.csv.read_csv(stream, read, parse, convert)
+            if all(map(_is_plain, cells.columns)):
                 return cells
-        except pa.ArrowInvalid:
-            pass
     # Comments among the rows, padding or line breaks in cells need a pass in Python, which can also name a bad line.
-    regular = _regular_rows(path, layout, len(names), separator, settings)
+    regular = _regular_rows(path, heading, len(names), separator, options)
     parse.newlines_in_values = True
     return pyarrow.csv.read_csv(regular, pyarrow.csv.ReadOptions(column_names=names), parse, convert)
 
 
-def _has_comments(cells: pa.Table) -> bool:
-    """Whether a row that was commented out still had the right number of cells."""
-    first = cells.column(0)
-    if "string" not in str(first.type):
-        return False
-    texts = (getattr(chunk, "dictionary", chunk) for chunk in first.chunks)
-    return any(is_comment([text]) for chunk in texts for text in chunk.to_pylist() if "#" in text or "%" in text)
+def _is_plain(column: pa.ChunkedArray) -> bool:
+    """Whether a column was decoded, and has no line break, which may be a stray quote's."""
+    if "string" not in str(column.type):
+        return "binary" not in str(column.type)
+    texts = pa.chunked_array(getattr(chunk, "dictionary", chunk) for chunk in column.chunks)
+    return not pyarrow.compute.any(pyarrow.compute.match_substring_regex(texts, "[\r\n]")).as_py()
 
 
-def _regular_rows(path: Path, layout: Layout, width: int, separator: str, settings: Settings) -> io.BytesIO:
+def _regular_rows(path: Path, heading: Heading, width: int, separator: str, options: ReadingOptions) -> io.BytesIO:
     output = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline="")
     writer = csv.writer(output, delimiter=separator)
-    start, named, comments = layout.start, len(layout.names), 0
-    with _open_text(path, settings) as stream:
-        lines = islice(stream, start, None)
-        reader = csv.reader(
-            map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
-        )
-        for row in reader:
-            if is_comment(row) or not "".join(row).strip():
-                comments += is_comment(row)
+    line, named, comments = heading.start, len(heading.names), 0
+    with open_text(path, options) as stream:
+        for row, text in _records(islice(stream, line, None), separator, line):
+            line += len(text)
+            if not "".join(row).strip(" \t\x1a"):
                 continue
-            if len(row) < named or "".join(row[width:]).strip():
+            fits = len(row) >= named and not "".join(row[width:]).strip()
+            # Any short sentence has the right number of cells if spaces separate them.
+            if is_comment(row) and (not fits or (separator == " " and re.match(r"\s*[#%]+\s", text[0]))):
+                comments += 1
+            elif fits:
+                writer.writerow(row[:width] + [""] * (width - len(row)))
+            elif len(row) < named and not text[-1].endswith("\n"):
+                heading.notes.append(f"Left out line {line:,}, the last, which is cut short.")
+            else:
                 raise ValueError(
-                    f"line {start + reader.line_num} has {len(row)} cell(s) where {named} were expected; "
+                    f"line {line} has {len(row)} cell(s) where {named} were expected; "
                     "mend it, or start it with '# ' to skip it"
                 )
-            writer.writerow(row[:width] + [""] * (width - len(row)))
     if comments:
-        layout.notes.append(f"Left out {comments:,} comment line(s) among the rows.")
+        heading.notes.append(f"Left out {comments:,} comment line(s) among the rows.")
     return io.BytesIO(output.detach().getvalue())

@@ -2,28 +2,24 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
+from steersman.models import limits
+from steersman.models.data.axes import SIGNALS
 from steersman.models.data.runs import KEYS, brief_list
+from steersman.reading.source_table import ReadingOptions
+from steersman.reading.units import UNIT_OF
 from steersman.storage.writing import restore_text
 
-SIGNAL = re.compile(r"(reference|output|control|error|disturbance)(_(?:[xyz]|\d+|roll|pitch|yaw))?")
+SIGNAL = re.compile(rf"({'|'.join(SIGNALS)})(_(?:[xyz]|\d+|roll|pitch|yaw))?")
 _UNIT = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]")
-_SPELLINGS = {
-    "s": "s sec secs second seconds",
-    "ms": "ms msec millis millisecond milliseconds",
-    "us": "us μs usec micros microseconds",
-    "ns": "ns nanoseconds",
-    "min": "min minutes",
-    "days": "days",
-}
-_TIME_UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_MOST_COLUMNS = 5000
 
 
 def tidy_name(header: object) -> str:
     """A header as a term can use it: `Trust Before (1-7)` is `trust_before`, and `time_ms` is `time`."""
     name = _full_name(unit[1] if (unit := _UNIT.fullmatch(str(header).strip())) else header)
-    return "time" if name.startswith("time_") and name[5:] in _TIME_UNITS else name
+    return "time" if name.startswith("time_") and name[5:] in UNIT_OF else name
 
 
 def _full_name(header: object) -> str:
@@ -39,23 +35,27 @@ def is_ours(header: object) -> bool:
 
 def stated_time_unit(text: object) -> str | None:
     """The unit that ends a header such as `Time (ms)` or `t_ms`, or fills a cell in a row of units."""
-    return _TIME_UNITS.get(_full_name(text).rpartition("_")[2])
+    return UNIT_OF.get(_full_name(text).rpartition("_")[2])
 
 
 def our_names(
-    headers: Sequence[object], columns: Mapping[str, str | int | None], *, keep_spelling: bool = False
+    headers: Sequence[object], options: ReadingOptions, *, keep_spelling: bool = False
 ) -> tuple[list[str], dict[str, int]]:
     """Name the columns, following the user's mapping. An unnamed one is `column_` and its position.
 
     Args:
         headers: The file's headers, with "" for none.
-        columns: Our name for a header or a position; None sets aside the column that has our name.
+        options: Its `columns` give our name for a header or a position; None sets aside the column that has our name.
         keep_spelling: Leave alone the headers that have no meaning here.
 
     Returns:
         A distinct name for each column, and the position of each further name for a column mapped twice.
     """
+    limits.check("columns", len(headers), _MOST_COLUMNS)
     tidy = [tidy_name(header) or f"column_{position}" for position, header in enumerate(headers)]
+    columns = options.columns
+    if options.joining:
+        columns = {ours: theirs for ours, theirs in columns.items() if theirs and tidy_name(theirs) in tidy}
     names = []
     for header, name in zip(headers, tidy, strict=True):
         if keep_spelling and not is_ours(header):

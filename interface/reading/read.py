@@ -1,41 +1,27 @@
 """`read_runs`: from files or DataFrames to tidy runs."""
 
 import codecs
-import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from pandas.api.types import union_categoricals
 
 from steersman.models.data.resampling import hold_events, resample
 from steersman.models.data.resolution import shared_step
-from steersman.models.data.runs import KEYS, MAX_SAMPLES, Runs, brief_list
-from steersman.reading.categories import as_categories, plain_columns
-from steersman.reading.cells import clean_cells
+from steersman.models.data.runs import KEYS, Runs, brief_list
+from steersman.reading.categories import plain_columns
 from steersman.reading.clock import read_clock
-from steersman.reading.delimited import read_delimited
-from steersman.reading.excel import read_excel
-from steersman.reading.frames import read_frame, read_parquet
-from steersman.reading.labels import add_labels, natural_labels, spelling_notes
-from steersman.reading.matlab import read_matlab
-from steersman.reading.options import TIME_UNITS
-from steersman.reading.ordering import group_rows, order_times
-from steersman.reading.settings import Settings, Table
-from steersman.reading.sources import find_files
+from steersman.reading.codes import refuse_codes
+from steersman.reading.errors import add_errors, check_error
+from steersman.reading.joining import join_table
+from steersman.reading.labels import label_tables, refuse_unnamed_people, spelling_notes
+from steersman.reading.loading import Source, load_tables
+from steersman.reading.ordering import group_rows, order_rows
+from steersman.reading.source_table import ListedValues, ReadingOptions, SourceTable, Values, blame
+from steersman.reading.stacking import stack_tables
+from steersman.reading.units import PER_SECOND
 
-type Source = str | os.PathLike | pd.DataFrame
-
-_READERS = {
-    ".xlsx": read_excel,
-    ".xlsm": read_excel,
-    ".parquet": read_parquet,
-    ".pq": read_parquet,
-    ".mat": read_matlab,
-}
+_MOST_NOTED = 10  # files that are named in one note
 
 
 def read_runs(
@@ -53,15 +39,19 @@ def read_runs(
     header: int | None = None,
     sheet: str | None = None,
     samples_in: str | None = None,
-    missing: Collection[str | float] = (),
+    missing: Values = (),
+    valid: Values = (),
     text: Collection[str] = (),
+    join: Source | Iterable[Source] | None = None,
 ) -> Runs:
     """Read recordings into tidy runs on one clock.
 
+    Every row, file and person is in the result or is named in its notes as left out, or else the read is refused.
+
     Args:
-        source: A CSV, TSV, Excel, Parquet or MATLAB file, a folder, a glob, a pattern such as
-            `"data/{operator}/run{run}.csv"`, a DataFrame, or several of these. Runs are only resampled.
-        dt: Seconds between samples, by default the recording's own. The nearest recorded samples are taken.
+        source: A text table, workbook, JSON, Parquet or MATLAB file, a folder, a glob, a pattern such as
+            `"data/{operator}/run{run}.csv"`, a DataFrame, or several of these. Runs are only resampled or joined.
+        dt: Seconds between samples, by default the recording's own. Ticks between samples are interpolated.
         columns: Our name for a header or a position from 0, as `{"control": "stick"}`. None sets a column aside.
         resolution: The device's step for a signal, in place of the one found. None means that it has none.
         time_unit: "s", "ms", "us", "ns", "min" or "days".
@@ -71,15 +61,17 @@ def read_runs(
         decimal: "." or ",".
         encoding: The text's encoding, if not UTF-8.
         header: The header's line, from 1, or 0 for none.
-        sheet: The name of an Excel sheet.
+        sheet: The name of a workbook's sheet, or "{operator}" or "{run}" for what all its sheets are named by.
         samples_in: Whether each run's samples lie in one of a MATLAB matrix's "rows" or "columns".
-        missing: Further values that mean no value, such as -999.
+        missing: Further values that mean no value, such as -999, or those of some columns: `{"rating": [99]}`.
+        valid: Values that look like such codes but are real, in the same forms.
         text: Columns to keep as text.
+        join: Tables with a row for each operator or run, whose other columns are added.
 
     Raises:
         ValueError: The input is unreadable or ambiguous. The message names the place, and the option that settles it.
     """
-    settings = Settings(
+    options = ReadingOptions(
         dt=dt,
         columns=columns or {},
         time_unit=time_unit,
@@ -90,147 +82,88 @@ def read_runs(
         header=header,
         sheet=sheet,
         samples_in=samples_in,
-        missing=[str(value) for value in ([missing] if isinstance(missing, str | int | float) else missing)],
+        missing=ListedValues(missing),
+        valid=ListedValues(valid),
         text=[text] if isinstance(text, str) else text,
-        room=MAX_SAMPLES,
     )
-    _check(settings, hold)
+    _check(options, hold)
+    facts = _tables_to_join(join, options)
     if isinstance(source, Runs):
-        if columns or time_unit or rate or hold or settings.missing or text:
-            raise ValueError("Runs take only dt and resolution; pass runs.frame to read them anew")
+        if columns or time_unit or rate or hold or ((options.missing or text) and not facts):
+            raise ValueError("Runs take only dt, resolution and join; pass runs.frame to read them anew")
         runs = _set_resolution(source, resolution or {})
-        return runs if dt is None else resample(runs, dt)
+        runs = runs if dt is None else resample(runs, dt)
+    else:
+        tables, notes = load_tables(source, options, [table.path for table in facts if table.path])
+        name = brief_list((table.name for table in tables), 3)
+        notes += label_tables(tables, options)
+        calendar, errors = _read_columns(tables, options)
+        with blame(name):
+            runs = _as_runs(tables, notes, options)
+            del tables
+            runs = order_rows(runs, events=hold)
+            for error in errors:
+                check_error(runs, error)
+            runs = _set_resolution(runs.described(resolution=_find_resolution(runs)), resolution or {})
+            if "time" in runs.frame:
+                runs = _on_clock(runs, dt, calendar=calendar, hold=hold)
+            runs = replace(runs, frame=plain_columns(runs.frame))
+    for table in facts:
+        with blame(table.name):
+            refuse_codes(table.frame, options)
+            runs = join_table(runs, table)
+    for column in options.missing.columns + options.valid.columns:
+        if column not in runs.frame:
+            raise ValueError(f"missing or valid names {column!r}, but the columns are {brief_list(runs.frame, 40)}")
+    return runs
 
-    tables = _read_tables([source] if isinstance(source, str | os.PathLike | pd.DataFrame) else source, settings)
-    with _blame(brief_list((table.name for table in tables), 3)):
-        runs = _join(tables)
-        calendar = any(table.calendar for table in tables)
-        del tables
-        runs = _set_resolution(replace(runs, resolution=_find_resolution(runs)), resolution or {})
-        if "time" in runs.frame:
-            runs = _on_clock(runs, dt, calendar=calendar, hold=hold)
-        return replace(runs, frame=plain_columns(runs.frame))
 
-
-def _check(settings: Settings, hold: bool) -> None:
-    for name, number in (("dt", settings.dt), ("rate", settings.rate)):
+def _check(options: ReadingOptions, hold: bool) -> None:
+    for name, number in (("dt", options.dt), ("rate", options.rate)):
         if number is not None and not (isinstance(number, int | float | np.number) and 0 < number < np.inf):
             raise ValueError(f"{name} must be a positive number, not {number!r}")
-    for name, allowed in (("time_unit", TIME_UNITS), ("decimal", (".", ",")), ("samples_in", ("rows", "columns"))):
-        if getattr(settings, name) not in (None, *allowed):
-            raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {getattr(settings, name)!r}")
-    if settings.separator is not None and len(settings.separator) != 1:
-        raise ValueError(f"separator must be one character, not {settings.separator!r}")
-    if hold and settings.dt is None:
+    for name, allowed in (("time_unit", PER_SECOND), ("decimal", (".", ",")), ("samples_in", ("rows", "columns"))):
+        if getattr(options, name) not in (None, *allowed):
+            raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {getattr(options, name)!r}")
+    if options.separator is not None and len(options.separator) != 1:
+        raise ValueError(f"separator must be one character, not {options.separator!r}")
+    if hold and options.dt is None:
         raise ValueError("hold needs dt= (--dt), the seconds between samples")
     try:
-        codecs.lookup(settings.encoding)
+        codecs.lookup(options.encoding)
     except LookupError:
-        raise ValueError(f"unknown encoding {settings.encoding!r}") from None
+        raise ValueError(f"unknown encoding {options.encoding!r}") from None
 
 
-@contextmanager
-def _blame(name: str) -> Iterator[None]:
-    """Start any complaint about the input with its name, and keep it to one line."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(" ".join(f"{name}: {error}".splitlines())) from None
+def _tables_to_join(join: Source | Iterable[Source] | None, options: ReadingOptions) -> list[SourceTable]:
+    if join is None or (isinstance(join, list | tuple) and not join):
+        return []
+    # These describe how the recordings are laid out, and a second table is seldom laid out alike.
+    plain = replace(options, header=None, sheet=None, separator=None, decimal=None, joining=True)
+    return load_tables(join, plain)[0]
 
 
-def _read_tables(sources: Iterable[Source], settings: Settings) -> list[Table]:
-    """Each file's table, clean, labelled and in seconds."""
-    parts: list[tuple[Path | pd.DataFrame, dict[str, str]]] = []
-    for source in sources if isinstance(sources, Iterable) else [sources]:
-        if not isinstance(source, str | os.PathLike | pd.DataFrame):
-            raise ValueError(f"expected a path or a DataFrame, not {type(source).__name__}")
-        parts += [(source, {})] if isinstance(source, pd.DataFrame) else find_files(source)
-    if not parts:
-        raise ValueError("no files were given")
-    stems = [part.name.removesuffix(".gz").rsplit(".", 1)[0] for part, _ in parts if isinstance(part, Path)]
-    named = len(set(stems)) == len(parts) > 1
-
-    tables = []
-    for index, (part, labels) in enumerate(parts):
-        name = str(part) if isinstance(part, Path) else "DataFrame" + f" {index + 1}" * (len(parts) > 1)
-        with _blame(name):
-            table = _read_file(part, settings) if isinstance(part, Path) else read_frame(part, settings)
-            settings.check_size(len(table.frame))
-            clean_cells(table, settings)
-            table.name, table.from_path = name, labels
-            add_labels(table, stems[index] if named else str(index + 1))
-            read_clock(table, settings)
-        tables.append(table)
-        settings = replace(settings, room=settings.room - len(table.frame))
-    return tables
+def _read_columns(tables: list[SourceTable], options: ReadingOptions) -> tuple[bool, list[str]]:
+    """Give each table its seconds and its errors. Returns whether any clock is a calendar, and the errors given."""
+    given = []
+    for table in tables:
+        with blame(table.name):
+            read_clock(table, options)
+            given += add_errors(table)
+    return any(table.calendar for table in tables), list(dict.fromkeys(given))
 
 
-def _read_file(path: Path, settings: Settings) -> Table:
-    suffix = path.suffix.lower()
-    if suffix in (".xls", ".ods", ".zip", ".json", ".nc"):
-        raise ValueError(f"{suffix} files are not read as recordings; use CSV, .xlsx, Parquet or .mat")
-    try:
-        return _READERS.get(suffix, read_delimited)(path, settings)
-    except (ValueError, MemoryError):
-        raise
-    # Each library has its own exceptions for a damaged file, with no common base.
-    except Exception as error:
-        raise ValueError(f"it cannot be read ({error or type(error).__name__})") from error
-
-
-def _join(tables: list[Table]) -> Runs:
-    """All the tables as runs, with the labels first and the errors added."""
-    frames = [_with_errors(table.frame) for table in tables]
-    notes = [note if len(tables) == 1 else f"{table.name}: {note}" for table in tables for note in table.notes]
-    if len(notes) > 10:
-        notes[10:] = [f"There are {len(notes) - 10:,} more notes like these."]
-    if len(frames) > 1:
-        _check_alike(dict(zip((table.name for table in tables), frames, strict=False)), len(frames))
-    frame = _stack(frames)
-    from_paths = [name for table in tables for name in table.from_path]
-    for name in {*KEYS, *from_paths}:
-        frame[name] = natural_labels(as_categories(frame[name]))
-    first = [name for name in (*KEYS, "time") if name in frame]
-    frame = frame[first + [name for name in frame if name not in first]]
-    return replace(group_rows(frame), notes=(*notes, *spelling_notes(frame)))
-
-
-def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    if len(frames) == 1:
-        return frames[0].reset_index(drop=True)
-    texts = [name for name in frames[0] if all(name in f and f[name].dtype == "category" for f in frames)]
-    frame = pd.concat([f.drop(columns=texts) for f in frames], ignore_index=True)
-    frame = frame.assign(**{name: union_categoricals([f[name] for f in frames]) for name in texts})
-    frame = frame.astype({name: "category" for name in frame if frame[name].dtype == object})
-    return frame[list(dict.fromkeys(name for f in frames for name in f))]
-
-
-def _check_alike(frames: dict[str, pd.DataFrame], count: int) -> None:
-    if len(frames) < count:
-        raise ValueError("a file is given twice")
-    if len(timeless := [name for name, frame in frames.items() if "time" not in frame]) not in (0, count):
-        raise ValueError(f"{timeless[0]} has no time column, but other files have")
-    homes: dict[tuple, str] = {}
-    kinds: dict[str, tuple[bool, str]] = {}
-    for name, frame in frames.items():
-        for operator, run in Runs(frame).keys.drop_duplicates().itertuples(index=False):
-            if (home := homes.setdefault((operator, run), name)) != name:
-                raise ValueError(
-                    f"operator {operator}, run {run} is in both {home} and {name}; "
-                    "label the files with a pattern such as 'data/{operator}/{run}.csv'"
-                )
-        for column in frame.columns[frame.notna().any()]:
-            is_text = frame[column].dtype.kind == "O"
-            was_text, home = kinds.setdefault(column, (is_text, name))
-            if was_text != is_text:
-                raise ValueError(f"column {column!r} is text in only one of {home} and {name}; set text= (--text)")
-
-
-def _with_errors(frame: pd.DataFrame) -> pd.DataFrame:
-    numbers = [name for name in frame if frame[name].dtype.kind in "if"]
-    axes = [name.removeprefix("reference") for name in numbers if name.partition("_")[0] == "reference"]
-    axes = [axis for axis in axes if f"output{axis}" in numbers and f"error{axis}" not in frame]
-    return frame.assign(**{f"error{axis}": frame[f"reference{axis}"] - frame[f"output{axis}"] for axis in axes})
+def _as_runs(tables: list[SourceTable], notes: list[str], options: ReadingOptions) -> Runs:
+    frame, column_notes = stack_tables(tables)
+    if all("operator" in table.defaults for table in tables) and not options.sets_aside("operator"):
+        refuse_unnamed_people(frame)
+    refuse_codes(frame, options)
+    homes: dict[str, list[str]] = {}
+    for table in tables:
+        for note in table.notes:
+            homes.setdefault(note, []).append(table.name)
+    own = [note if len(tables) == 1 else f"{brief_list(names, _MOST_NOTED)}: {note}" for note, names in homes.items()]
+    return group_rows(frame).described(notes=(*notes, *own, *column_notes, *spelling_notes(frame)))
 
 
 def _find_resolution(runs: Runs) -> dict[str, float]:
@@ -244,11 +177,10 @@ def _set_resolution(runs: Runs, given: Mapping[str, float | None]) -> Runs:
             raise ValueError(f"resolution names {name!r}, but the columns are {brief_list(runs.frame, 40)}")
         if step is not None and not 0 <= step < np.inf:
             raise ValueError(f"the resolution of {name!r} must be a positive step, or 0 for none, not {step!r}")
-    return replace(runs, resolution={name: float(step) for name, step in {**runs.resolution, **given}.items() if step})
+    return runs.described(resolution={name: float(step) for name, step in {**runs.resolution, **given}.items() if step})
 
 
 def _on_clock(runs: Runs, dt: float | None, *, calendar: bool, hold: bool) -> Runs:
-    runs = order_times(runs, events=hold)
     if calendar:
         time = runs.frame["time"].to_numpy()
         runs = replace(

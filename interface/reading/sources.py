@@ -5,8 +5,7 @@ import os
 import re
 from pathlib import Path
 
-_DATA_FILE = re.compile(r"[^.~].*\.(csv|tsv|xlsx|xlsm|parquet|pq|mat)(\.(gz|bz2))?", re.IGNORECASE)
-_FIELD = re.compile(r"\{([A-Za-z_]\w*)\}")
+FIELD = re.compile(r"\{([A-Za-z_]\w*)\}")
 
 
 def find_files(source: str | os.PathLike) -> list[tuple[Path, dict[str, str]]]:
@@ -16,18 +15,18 @@ def find_files(source: str | os.PathLike) -> list[tuple[Path, dict[str, str]]]:
         found: dict[Path, dict[str, str]] = {
             file: {}
             for file in path.rglob("*")
-            if _DATA_FILE.fullmatch(file.name) and not any(part[0] == "." for part in file.relative_to(path).parts)
+            if not any(part[0] in ".~" or part == "__MACOSX" for part in file.relative_to(path).parts)
         }
     elif path.is_file():
         found = {path: {}}
     else:
         labelled = _labeller(path.as_posix())
-        wildcards = _FIELD.sub("*", path.as_posix()).replace("[", "[[]")
+        wildcards = FIELD.sub("*", path.as_posix()).replace("[", "[[]")
         files = map(Path, glob.glob(wildcards, recursive=True))
         found = {file: match.groupdict() for file in files if (match := labelled.fullmatch(file.as_posix()))}
-    files_found = sorted((item for item in found.items() if item[0].is_file()), key=lambda item: _natural(item[0]))
+    files_found = sorted((item for item in found.items() if item[0].is_file()), key=lambda item: natural_key(item[0]))
     if not files_found:
-        kind = "no CSV, TSV, Excel, Parquet or MATLAB file in this folder" if path.is_dir() else "no such file"
+        kind = "the folder is empty" if path.is_dir() else "no such file"
         raise ValueError(f"{source}: {kind}")
     return files_found
 
@@ -36,7 +35,7 @@ def _labeller(pattern: str) -> re.Pattern:
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     expression, seen = "", set()
     for piece in re.split(r"(\{[A-Za-z_]\w*\}|\*\*/?|\*|\?)", pattern):
-        if field := _FIELD.fullmatch(piece):
+        if field := FIELD.fullmatch(piece):
             expression += f"(?P={field[1]})" if piece in seen else f"(?P<{field[1]}>[^/]+?)"
             seen.add(piece)
         else:
@@ -44,5 +43,6 @@ def _labeller(pattern: str) -> re.Pattern:
     return re.compile(expression)
 
 
-def _natural(path: Path) -> list:
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", str(path)))]
+def natural_key(label: object) -> list:
+    """What to sort by so that run2 comes before run10."""
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", str(label)))]

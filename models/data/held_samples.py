@@ -32,7 +32,8 @@ def at_loop_rate(runs: Runs, dt: float | None) -> Runs | None:
         return None
     dt = dt or interval
 
-    time, rows, times = runs.frame["time"].to_numpy(), [], []
+    time, rows = runs.frame["time"].to_numpy(), []
+    times: list[np.ndarray] = []
     origins = time[runs.bounds[np.searchsorted(runs.bounds, runs.stretches[:-1], side="right") - 1]]
     for origin, (start, end) in zip(origins, pairwise(runs.stretches), strict=True):
         picked = _loop_rows(_changes([values[start:end] for values in columns.values()]), end - start, period)
@@ -68,7 +69,9 @@ def _refuse_held_control(columns: dict[str, np.ndarray], stretches: np.ndarray, 
 
 def _shared_period(columns: list[np.ndarray], stretches: np.ndarray) -> float | None:
     """The rows for each of the loop's samples, if at least a third of the stretches that can tell agree on it."""
-    long = np.flatnonzero(np.diff(stretches) > _FEWEST_CHANGES) if columns else []
+    if not columns:
+        return None
+    long = np.flatnonzero(np.diff(stretches) > _FEWEST_CHANGES)
     periods = []
     for index in long[:: len(long) // _MOST_STRETCHES + 1]:
         start, end = stretches[index : index + 2]

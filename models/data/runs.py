@@ -85,6 +85,12 @@ class Runs:
     def __post_init__(self) -> None:
         vars(self)["_structure"] = _Structure(self.frame, self.dt)
 
+    def described(self, **fields: Any) -> "Runs":
+        """The same rows with another `resolution` or other `notes`, without finding their runs again."""
+        other = replace(self, **fields)
+        vars(other)["_structure"] = self._current()
+        return other
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Runs, (self.frame, self.dt, self.resolution, self.notes)
 

@@ -15,23 +15,6 @@ import steersman as sm
 from steersman.reading.options import add_reading_options, runs_from_options
 
 
-@pytest.fixture
-def study():
-    random = np.random.default_rng(0)
-    index = pd.MultiIndex.from_product([["P01", "P02"], [1, 2], np.arange(40) / 20], names=["operator", "run", "time"])
-    signals = {name: random.normal(size=160).round(4) for name in ("reference", "output", "control")}
-    return pd.DataFrame(signals, index=index).reset_index().assign(split=np.repeat(["train", "test"] * 2, 40))
-
-
-@pytest.fixture
-def read_text(tmp_path):
-    def read(text, /, **options):
-        (tmp_path / "a.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return sm.read_runs(tmp_path / "a.csv", **options)
-
-    return read
-
-
 def assert_is(runs, study):
     assert runs.dt == 0.05
     assert_frame_equal(runs.frame, study.assign(error=study["reference"] - study["output"]), check_like=True)
@@ -53,7 +36,9 @@ SPELLINGS = {
     "titles": lambda text: "Study 3, pilots\nrate,20,,,,,\n\n" + text,
     "commented header": lambda text: "#\n# made by, a logger\n# " + text,
     "comments": lambda text: text.replace("\nP02,1,0.0,", "\n# break\n\n,,,,,,\nP02,1,0.0,"),
-    "row commented out": lambda text: text.replace("\nP02,1,0.0,", "\n#P09,1,0,1,1,1,test\nP02,1,0.0,"),
+    "row commented out": lambda text: text.replace(
+        "\nP02,1,0.0,", "\n#P01,1,0,1,1,1,test\n# P09,1,0,1,1,1,\nP02,1,0.0,"
+    ),
     "units": lambda text: after_header(text, ",,s,deg,deg,V,"),
     "trailing separator": lambda text: text.replace("n\n", "n,\n").replace("st\n", "st,\n"),
     "totals": lambda text: text + "Total,,9,9,9,9,\n",
@@ -102,8 +87,9 @@ def test_one_file_a_run(study, tmp_path):
     assert_is(sm.read_runs(tmp_path / "{operator}" / "run{run}.csv"), study)
     assert sm.read_runs(tmp_path / "P01").keys.to_numpy().tolist() == [[1, "run1"], [1, "run2"]]
     assert sm.read_runs(tmp_path / "*" / "*.csv").keys["run"].tolist() == [1, 2, 3, 4]
+    assert_is(sm.read_runs(tmp_path / "*" / "run{run}.csv"), study)
     with pytest.raises(ValueError, match="run 1 is in both"):
-        sm.read_runs(tmp_path / "*" / "run{run}.csv")
+        sm.read_runs(tmp_path / "*" / "run{run}.csv", columns={"operator": None})
     with pytest.raises(ValueError, match="no such file"):
         sm.read_runs(tmp_path / "absent.csv")
 
@@ -171,8 +157,8 @@ def test_a_missed_trial_in_a_frame_keeps_its_place():
 
 
 def test_errors_by_axis_unless_given():
-    given = pd.DataFrame({"reference_x": [3], "output_x": 1, "reference_y": 3, "output_y": 1, "error_y": 7})
-    assert sm.read_runs(given).frame.loc[0, ["error_x", "error_y"]].tolist() == [2, 7]
+    given = pd.DataFrame({"reference_x": [3], "output_x": 1, "reference_y": 3, "output_y": 1, "error_y": -2})
+    assert sm.read_runs(given).frame.loc[0, ["error_x", "error_y"]].tolist() == [2, -2]
 
 
 @pytest.mark.parametrize(
@@ -183,7 +169,7 @@ def test_errors_by_axis_unless_given():
         ("0,1\n0.1,2\n", "no header.*columns="),
         ("time,control\n0,1\n0.1,oops\n", "row 2, column 'control': 'oops'"),
         ("a;control\n1;1,234\n2;2,345\n", "'1,234'.*decimal="),
-        ("time,control,output\n0,1,1\n0.1,1,1\n0.2,1,1\n0.3,1", "line 5 has 2"),
+        ("time,control,output\n0,1,1\n0.1,1,1\n0.2,1,1\n0.3,1\n", "line 5 has 2"),
         ("time,control\n1,0,1\n2,0.1,1\n", "2 names.*3 cells"),
         ("time,control,control\n0,1,2\n", "all named 'control'"),
         ("operator,control\na,1\n,2\n", "row 2, column 'operator'"),
@@ -207,7 +193,7 @@ def test_a_stated_encoding(read_text, encoding):
 
 
 def test_the_limit_on_samples(study, read_text, monkeypatch):
-    monkeypatch.setattr("steersman.reading.read.MAX_SAMPLES", 100)
+    monkeypatch.setattr("steersman.models.data.runs.MAX_SAMPLES", 100)
     monkeypatch.setattr("steersman.reading.delimited._parse", lambda *_: pytest.fail("the file was parsed"))
     with pytest.raises(ValueError, match="160 rows go over the limit"):
         read_text(study.to_csv(index=False))
