@@ -39,6 +39,7 @@ def main() -> None:
         "pandas.read_csv": pd.read_csv,
         "read_runs": read_runs,
         "read_runs, dt=0.1": lambda path: read_runs(path, dt=0.1),
+        "read_runs, dt=0.08": lambda path: read_runs(path, dt=0.08),  # Most ticks fall between samples.
     }
     best = dict.fromkeys(jobs, np.inf)
     with tempfile.TemporaryDirectory() as folder:

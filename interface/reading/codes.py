@@ -39,7 +39,8 @@ def refuse_codes(frame: pd.DataFrame, options: ReadingOptions) -> None:
 
 
 def _outlying(values: np.ndarray, codes: np.ndarray) -> float | None:
-    ends = [end for end in (np.fmin.reduce(values), np.fmax.reduce(values)) if np.isclose(end, codes, 1e-7, 0).any()]
+    extremes = [np.fmin.reduce(values), *([np.fmax.reduce(values)] if codes.max(initial=0) > 0 else [])]
+    ends = [end for end in extremes if np.isclose(end, codes, 1e-7, 0).any()]
     if not ends:
         return None
     levels = np.unique(values[~np.isnan(values)])

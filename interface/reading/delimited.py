@@ -45,7 +45,8 @@ def read_delimited(path: Path, options: ReadingOptions) -> list[SourceTable]:
     decimal = options.decimal or find_decimal(cell for row in body for cell in row[is_comment(row) :])
     # A trailing separator makes the rows wider than the header, but only by empty cells.
     width = len(heading.names) if "".join(body[0][len(heading.names) :]).strip() else len(body[0])
-    cells = _parse(path, heading, width, separator, decimal, options)
+    quoted = any('"' in line for line in lines[heading.start :])
+    cells = _parse(path, heading, width, separator, decimal, quoted, options)
     frame = cells.to_pandas(split_blocks=True, self_destruct=True)
     frame = frame.assign(**{name: frame.iloc[:, position] for name, position in heading.copies.items()})
     if heading.row_names and frame.iloc[:, 0].dtype.kind == "i":
@@ -139,7 +140,9 @@ def _check_size(path: Path, heading: Heading, line_length: float, options: Readi
         options.check_size(rows, max(width, size / rows / _WIDE_CELL))
 
 
-def _parse(path: Path, heading: Heading, width: int, separator: str, decimal: str, options: ReadingOptions) -> pa.Table:
+def _parse(
+    path: Path, heading: Heading, width: int, separator: str, decimal: str, quoted: bool, options: ReadingOptions
+) -> pa.Table:
     names = heading.names + [f"column_{position}" for position in range(len(heading.names), width)]
     text = pa.dictionary(pa.int32(), pa.string())
     convert = pyarrow.csv.ConvertOptions(
@@ -152,26 +155,27 @@ def _parse(path: Path, heading: Heading, width: int, separator: str, decimal: st
         auto_dict_encode=True,
         auto_dict_max_cardinality=1000,
     )
-    parse = pyarrow.csv.ParseOptions(delimiter=separator)
     encoding = "utf8" if options.encoding == "utf-8-sig" else options.encoding
-    if separator != " ":
-        read = pyarrow.csv.ReadOptions(column_names=names, skip_rows=heading.start, encoding=encoding)
+    read = pyarrow.csv.ReadOptions(column_names=names, skip_rows=heading.start, encoding=encoding)
+    # Parsing is an eighth faster with no thought of quotes, and any that come later show in the cells.
+    for quote in [] if separator == " " else ['"'] if quoted else [False, '"']:
+        parse = pyarrow.csv.ParseOptions(delimiter=separator, quote_char=quote)
         with suppress(pa.ArrowInvalid), open_bytes(path) as stream:
             cells = pyarrow.csv.read_csv(stream, read, parse, convert)
-            if all(map(_is_plain, cells.columns)):
+            if not any(_holds(column, "[\r\n]" if quote else '^"') for column in cells.columns):
                 return cells
     # Comments among the rows, padding or line breaks in cells need a pass in Python, which can also name a bad line.
     regular = _regular_rows(path, heading, len(names), separator, options)
-    parse.newlines_in_values = True
+    parse = pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True)
     return pyarrow.csv.read_csv(regular, pyarrow.csv.ReadOptions(column_names=names), parse, convert)
 
 
-def _is_plain(column: pa.ChunkedArray) -> bool:
-    """Whether a column was decoded, and has no line break, which may be a stray quote's."""
+def _holds(column: pa.ChunkedArray, pattern: str) -> bool:
+    """Whether a column has text that matches, or bytes that could not be decoded."""
     if "string" not in str(column.type):
-        return "binary" not in str(column.type)
+        return "binary" in str(column.type)
     texts = pa.chunked_array(getattr(chunk, "dictionary", chunk) for chunk in column.chunks)
-    return not pyarrow.compute.any(pyarrow.compute.match_substring_regex(texts, "[\r\n]")).as_py()
+    return bool(pyarrow.compute.any(pyarrow.compute.match_substring_regex(texts, pattern)).as_py())
 
 
 def _regular_rows(path: Path, heading: Heading, width: int, separator: str, options: ReadingOptions) -> io.BytesIO:

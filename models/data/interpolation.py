@@ -61,8 +61,7 @@ def control_grids(steps: Mapping[str, float]) -> dict[str, float]:
 
 
 def _jumps(speeds: np.ndarray) -> np.ndarray:
-    """Whether the last of four speeds is a step, a pulse's edge or an angle's wrap, and not motion."""
-    first, second, third = np.nan_to_num(np.abs(speeds[:-1]), nan=np.inf)
-    usual = np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))
+    """Whether the last of four speeds far outruns two of the others, as a step, a pulse's edge or a wrap does."""
     size = np.abs(speeds[-1])
-    return (size > _JUMP * usual) & ~(np.abs(speeds[-1] - speeds[-2]) < size / 2)
+    first, second, third = np.abs(speeds[:-1]) < size / _JUMP
+    return (first & second | (first | second) & third) & ~(np.abs(speeds[-1] - speeds[-2]) < size / 2)

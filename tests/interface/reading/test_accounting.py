@@ -32,6 +32,13 @@ def test_remarks_may_hold_line_breaks_and_quotes(trials, read_text, position):
     assert_same(read_text(csv(trials)), trials)
 
 
+def test_quotes_that_first_come_far_down_a_file(read_text):
+    start = "trial,remark\n" + "".join(f"{trial},ok\n" for trial in range(1, 500))
+    assert read_text(start + '"500","fine"\n').frame.iloc[-1].tolist()[2:] == [500, "fine"]
+    with pytest.raises(ValueError, match="line 501 opens a quote"):
+        read_text(start + '500,"oops\n501,ok\n')
+
+
 ORDERS = {
     "newest first": lambda frame: frame[::-1],
     "by rating": lambda frame: frame.sort_values("rating"),
