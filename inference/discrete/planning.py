@@ -8,20 +8,20 @@ import pandas as pd
 
 from steersman.inference.encoding.design import Design, evaluate_terms
 from steersman.inference.parameters.labels import is_ranked
-from steersman.inference.parameters.named import labels_of
 from steersman.inference.problem import Problem
+from steersman.inference.results.entries import entries_of
 from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate
-from steersman.inference.results.fit import Fit
-from steersman.inference.results.summaries import interval_table
 from steersman.inference.simulation.predictive import probabilities
-from steersman.models import checks
+from steersman.models import checks, limits
 from steersman.models.data.runs import Runs
+from steersman.models.notes import Note
 from steersman.models.terms.program import Program
 
 _NUMBERS = ["estimate", "lower", "upper"]
 _AXES = {"input": "outcome", "given": "action", "category": "response"}
 _ANY = "any"  # the one action or outcome of a model that has none
 _DOUBTFUL_NAMES = 0.05
+_MOST_FORECASTS = 10**8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +38,7 @@ class TrustTables:
     initial: pd.DataFrame
     transition: pd.DataFrame
     observation: pd.DataFrame
-    notes: list[str]
+    notes: list[Note]
 
     @property
     def named(self) -> dict[str, pd.DataFrame]:
@@ -63,24 +63,20 @@ class TrustTables:
 def trust_tables(fit: Estimate, *, probability: float = 0.9) -> TrustTables:
     """T, M and the initial belief of a fit or posterior, with central intervals. A population's are a new person's."""
     _check_tabular(fit)
-    if isinstance(fit, Fit):
-        summary = fit.summary(probability)
-    else:
-        summary = interval_table(fit.parameters.labels, fit.parameters.flat(fit.points), probability)
-        summary.loc[list(_unidentified(fit)), [*_NUMBERS, "note"]] = np.nan, np.nan, np.nan, "not identified"
-    notes = list(getattr(fit, "notes", ()))
+    summary, notes = fit.individual.table(probability), list(fit.notes)
     if len(fit.points) > 1 and fit.model.ranked_by:
         reversed_share = 1 - is_ranked(fit.layout, fit.points).mean()
         if reversed_share > _DOUBTFUL_NAMES:
-            notes.append(
-                f"In {reversed_share:.0%} of the draws a less trusting mode gives the more trusting responses."
-            )
+            text = f"In {reversed_share:.0%} of the draws a less trusting mode gives the more trusting responses."
+            notes.append(Note("misnamed_modes", text))
     tables = {}
     for name, leading in {"initial": None, "transition": "input", "observation": "given"}.items():
         coords = fit.parameters.named[name].coords
         axes = ({leading: (_ANY,)} if leading else {}) | dict(coords)
         index = pd.MultiIndex.from_product(list(axes.values()), names=[_AXES.get(dim, dim) for dim in axes])
-        tables[name] = summary.loc[labels_of(name, list(coords.values())), [*_NUMBERS, "note"]].set_axis(index)
+        tables[name] = summary.loc[[entry.name == name for entry in summary["entry"]], [*_NUMBERS, "note"]].set_axis(
+            index
+        )
     return TrustTables(**tables, notes=notes)
 
 
@@ -103,15 +99,13 @@ def trust_forecast(
     ends, numbers = runs.bounds[1:] - 1, np.full((len(runs), len(actions), 3 + fit.layout.modes), np.nan)
     for estimate, problem in parts:
         own = np.flatnonzero(usable & np.isin(ends, problem.rows))
-        points, central = estimate.draws(checks.whole(draws, "draws")), slice(None)
-        if isinstance(estimate, Fit):
-            points, central = np.vstack([points, estimate.normal_draws(draws, np.random.default_rng(seed))]), slice(1)
+        points = estimate.plausible_points(draws, seed)
+        limits.check("draws times runs", len(points) * len(own), _MOST_FORECASTS // (len(actions) + fit.layout.modes))
         beliefs = _next_beliefs(problem, points, np.searchsorted(problem.rows, ends[own]), ahead.take(own))
         trusts = fit.parameters.arrays(points)["observation"][..., category].reshape(len(points), len(actions), -1)
-        chances = (1 - np.einsum("drk,dak->dra", beliefs, trusts)).reshape(len(points), -1)
-        found = interval_table([""] * chances.shape[1], chances, probability, chances[central].mean(axis=0))
-        numbers[own, :, :3] = found[_NUMBERS].to_numpy().reshape(len(own), len(actions), 3)
-        numbers[own, :, 3:] = beliefs[central].mean(axis=0)[:, None]
+        chances = 1 - np.einsum("drk,dak->dra", beliefs, trusts)
+        numbers[own, :, :3] = np.moveaxis(estimate.band(chances, probability), 0, -1)
+        numbers[own, :, 3:] = estimate.band(beliefs)[0][:, None]
 
     columns = [*_NUMBERS, *(f"belief_{mode}" for mode in fit.model.mode_names)]
     table = pd.DataFrame(numbers.reshape(-1, len(columns)), columns=columns).assign(note="")
@@ -153,14 +147,10 @@ def _next_beliefs(problem: Problem, points: np.ndarray, last: np.ndarray, ahead:
     return np.array(beliefs)
 
 
-def _unidentified(estimate: Estimate) -> tuple[str, ...]:
-    """Those of the fit behind an estimate. Parameters that were written down have none."""
-    return getattr(getattr(estimate, "fit", estimate), "unidentified", ())
-
-
 def _rests_on_prior(fit: Estimate, actions: list) -> list[bool]:
     """For each action, whether the forecast uses a probability that the training data could not identify."""
-    loose = set(_unidentified(fit))
-    chain = any(label.startswith(("initial", "transition[")) for label in loose)
-    labels = labels_of("observation", list(fit.parameters.named["observation"].coords.values()))
-    return [chain or not loose.isdisjoint(row) for row in np.reshape(labels, (len(actions), -1))]
+    chain = any(entry.name in ("initial", "transition") and fit.why_empty(entry) for entry in fit.entries)
+    loose = [
+        bool(fit.why_empty(entry)) for entry in entries_of("observation", fit.parameters.named["observation"].coords)
+    ]
+    return [chain or row.any() for row in np.reshape(loose, (len(actions), -1))]

@@ -1,5 +1,7 @@
 """From the optima that a search found to a `Fit`, with what the training data say of it."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +12,10 @@ from steersman.inference.encoding.design import Design
 from steersman.inference.kernels import climbing
 from steersman.inference.parameters.labels import Labels
 from steersman.inference.problem import Problem
+from steersman.inference.results.filtering import filtered_responses
 from steersman.inference.results.fit import Fit
+from steersman.inference.results.moves import Moves, average_moves, is_constant
+from steersman.inference.results.training import Training, column_scales, operator_share, run_digests
 
 
 def conclude(problem: Problem, design: Design, optima: list[Climb], labels: Labels, part: Problem) -> Fit:
@@ -21,6 +26,7 @@ def conclude(problem: Problem, design: Design, optima: list[Climb], labels: Labe
     log_likelihood, first_samples, switches = problem.counts(point)
     scored = int(problem.scored.sum())
     rivals = [labels.by_rule(each.point) for each in optima[1:4] if each.value > best.value - RIVALRY]
+    training, moves = _on_the_training_runs(design, part, point)
     return Fit(
         layout,
         point[None],
@@ -37,4 +43,24 @@ def conclude(problem: Problem, design: Design, optima: list[Climb], labels: Labe
         starts=first_samples,
         switches=switches,
         unidentified=unidentified(problem, design, point, part),
+        filtered=filtered_responses(layout.encoding, design),
+        training=training,
+        moves=moves.matching(switches) if moves and part is not problem else moves,
     )
+
+
+def _on_the_training_runs(design: Design, part: Problem, point: np.ndarray) -> tuple[Training | None, Moves | None]:
+    layout, runs = part.layout, design.runs
+    smoothed = cache(lambda: part.smooth(point, "smoothed").smoothed)
+    moves, moving = None, np.flatnonzero(~part.restart)
+    if len(moving) and not is_constant(layout):
+        moves = average_moves(layout, point, design.terms, part.rows[moving], smoothed()[moving - 1])
+    if runs is None:
+        return None, moves
+    used = np.flatnonzero(np.diff(np.searchsorted(design.rows, runs.bounds)))
+    codes = pd.factorize(runs.frame["operator"].array[runs.bounds[:-1]])[0]
+    people, share = len(set(codes[used].tolist())), 0.0
+    if people > 1 and layout.modes > 1:
+        share = operator_share(np.repeat(codes, np.diff(np.searchsorted(part.rows, runs.bounds))), smoothed())
+    digests = run_digests(layout.encoding, runs)
+    return Training(people, share, tuple(digests[run] for run in used), column_scales(layout.encoding, runs)), moves

@@ -1,12 +1,14 @@
 """Who made a run, or under which condition: the candidate whose model predicts it best."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from steersman.inference.operators.evidence import checked_candidates, row_evidence, run_evidence, run_labels
+from steersman.inference.operators.evidence import checked_candidates, conformed, row_evidence, run_evidence, run_labels
+from steersman.inference.operators.familiarity import refuse_other_units, trained_on, training_note
 from steersman.inference.results.estimate import DRAWS, Estimate, checked_runs
 from steersman.models.data.runs import KEYS, Runs
 
@@ -21,6 +23,7 @@ def classify(
     runs: Runs,
     *,
     calibration: "Calibration | None" = None,
+    check_units: bool = True,
     draws: int = DRAWS,
     cores: int | None = None,
 ) -> pd.DataFrame:
@@ -31,9 +34,12 @@ def classify(
 
     With a `calibration` from `calibrate`, `P(name)` follows for each candidate, then `typicality`, a p-value for the
     run being its best candidate's own. Where that is low, `predicted` is "none of these".
+
+    Runs in other units than the training runs are refused, unless `check_units` is false. Runs that a candidate was
+    trained on are warned of, and the table's `attrs` count them as `trained_on`.
     """
-    totals, samples = run_evidence(_scorers(fits, calibration), runs, draws, cores)
-    return _table(runs.keys, list(fits), totals, samples, calibration)
+    runs = _comparable(fits, runs, check_units)
+    return _marked(_classified(fits, runs, calibration, draws, cores), fits, runs)
 
 
 def evidence_over_time(
@@ -41,31 +47,40 @@ def evidence_over_time(
     runs: Runs,
     *,
     calibration: "Calibration | None" = None,
+    check_units: bool = True,
     draws: int = DRAWS,
     cores: int | None = None,
 ) -> pd.DataFrame:
     """What `classify` would say if each run stopped at each sample: its columns, with `time` (or `trial`, from 1)."""
+    runs = _comparable(fits, runs, check_units)
     evidence = row_evidence(_scorers(fits, calibration), runs, draws, cores)
     frame = evidence.runs.frame
     if "time" in frame:
         keys = frame[[*KEYS, "time"]]
     else:
         keys = frame[KEYS].assign(trial=frame.groupby(KEYS, observed=True).cumcount() + 1)
-    return _table(keys, list(fits), *evidence.so_far(), calibration)
+    return _marked(_table(keys, list(fits), *evidence.so_far(), calibration), fits, runs)
 
 
 def cross_scores(
-    fits: Mapping[Any, Estimate], runs: Runs, *, by: str = "operator", draws: int = DRAWS, cores: int | None = None
+    fits: Mapping[Any, Estimate],
+    runs: Runs,
+    *,
+    by: str = "operator",
+    check_units: bool = True,
+    draws: int = DRAWS,
+    cores: int | None = None,
 ) -> pd.DataFrame:
     """How well each candidate (column) predicts the runs of each value of `by` (row), in log density a sample.
 
     Compare within a row: some people are easier for every model to predict.
     """
     codes, labels = pd.factorize(run_labels(checked_runs(runs), by))
+    runs = _comparable(fits, runs, check_units)
     totals, samples = run_evidence(fits, runs, draws, cores)
     with np.errstate(invalid="ignore"):
         means = [totals[codes == code].sum(axis=0) / samples[codes == code].sum() for code in range(len(labels))]
-    return pd.DataFrame(means, _index(list(labels), by), _index(list(fits), "candidate"))
+    return _marked(pd.DataFrame(means, _index(list(labels), by), _index(list(fits), "candidate")), fits, runs)
 
 
 def confusion(
@@ -74,13 +89,15 @@ def confusion(
     *,
     by: str = "operator",
     calibration: "Calibration | None" = None,
+    check_units: bool = True,
     draws: int = DRAWS,
     cores: int | None = None,
 ) -> pd.DataFrame:
     """How many runs of each value of `by` (row) `classify` gives to each candidate (column)."""
     labels = run_labels(checked_runs(runs), by)
-    table = classify(fits, runs, calibration=calibration, draws=draws, cores=cores)
-    return count_answers(labels, table["predicted"], list(fits))
+    runs = _comparable(fits, runs, check_units)
+    table = _classified(fits, runs, calibration, draws, cores)
+    return _marked(count_answers(labels, table["predicted"], list(fits)), fits, runs)
 
 
 def count_answers(labels: pd.Series, predicted: pd.Series, names: Sequence) -> pd.DataFrame:
@@ -93,6 +110,29 @@ def count_answers(labels: pd.Series, predicted: pd.Series, names: Sequence) -> p
     counts, known = np.zeros((len(rows), len(columns)), dtype=int), (row >= 0) & (column >= 0)
     np.add.at(counts, (row[known], column[known]), 1)
     return pd.DataFrame(counts, rows, columns)
+
+
+def _comparable(fits: Mapping[Any, Estimate], runs: Runs, check_units: bool) -> Runs:
+    runs = conformed(fits, runs)
+    if check_units:
+        refuse_other_units(fits, runs)
+    return runs
+
+
+def _marked(table: pd.DataFrame, fits: Mapping[Any, Estimate], runs: Runs) -> pd.DataFrame:
+    """The table, having said which runs its candidates had already seen."""
+    seen = trained_on(fits, runs)
+    for note in training_note(seen):
+        warnings.warn(note, stacklevel=3)
+    table.attrs["trained_on"] = int(seen.sum())
+    return table
+
+
+def _classified(
+    fits: Mapping[Any, Estimate], runs: Runs, calibration: "Calibration | None", draws: int, cores: int | None
+) -> pd.DataFrame:
+    totals, samples = run_evidence(_scorers(fits, calibration), runs, draws, cores)
+    return _table(runs.keys, list(fits), totals, samples, calibration)
 
 
 def _index(labels: list, name: Any) -> pd.Index:

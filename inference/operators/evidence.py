@@ -10,10 +10,11 @@ import pandas as pd
 from steersman.inference.decoding.batch import by_run, row_scores
 from steersman.inference.parallel.jobs import run_jobs
 from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate, checked_runs
-from steersman.models import checks
+from steersman.models import checks, limits
 from steersman.models.data.runs import Runs
 
 _BATCH = 20_000_000  # candidates times rows held at once
+_MOST_SCORES = 2 * 10**8
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,8 @@ def checked_candidates(fits: Mapping[Any, Estimate]) -> list:
 
 def row_evidence(fits: Mapping[Any, Estimate], runs: Runs, draws: int = DRAWS, cores: int | None = None) -> Evidence:
     """Every candidate's score at every row."""
-    runs, draws = _conformed(fits, runs), checks.whole(draws, "draws")
+    runs, draws = conformed(fits, runs), checks.whole(draws, "draws")
+    limits.check("candidates times samples (select fewer of either)", len(fits) * len(runs.frame), _MOST_SCORES)
     jobs = {name: (name, fit, runs, draws) for name, fit in fits.items()}
     scores = np.stack(list(run_jobs(_scores, jobs, cores=cores, description="scoring").values()))
     scored = ~np.isnan(scores).any(axis=0)
@@ -80,7 +82,7 @@ def run_evidence(
     fits: Mapping[Any, Estimate], runs: Runs, draws: int = DRAWS, cores: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each run's total under each candidate, of shape (run, candidate), and how many samples it had scored."""
-    runs = _conformed(fits, runs)
+    runs = conformed(fits, runs)
     pieces = min(len(runs), 1 + len(fits) * len(runs.frame) // _BATCH)
     totals, samples = [], []
     for piece in np.array_split(np.arange(len(runs)), pieces):
@@ -91,7 +93,8 @@ def run_evidence(
     return np.concatenate(totals), np.concatenate(samples)
 
 
-def _conformed(fits: Mapping[Any, Estimate], runs: Runs) -> Runs:
+def conformed(fits: Mapping[Any, Estimate], runs: Runs) -> Runs:
+    """The runs at the candidates' rate."""
     first = checked_candidates(fits)[0]
     return fits[first].encoding.conform(checked_runs(runs))
 

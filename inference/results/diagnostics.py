@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from steersman.inference.parallel.threads import mapper
+from steersman.models.notes import Note
 
 R_HAT_LIMIT = 1.01
 ESS_LIMIT = 400
@@ -35,24 +36,28 @@ class Diagnostics:
         return float(self.table["ess_tail"].min())
 
     @property
-    def problems(self) -> list[str]:
+    def problems(self) -> list[Note]:
         """One sentence for each check that failed."""
-        problems = []
+        problems = {}
         if np.isnan(self.r_hat):
-            problems.append("R-hat needs at least two chains of four draws, so nothing shows that they converged.")
+            problems["too_few_chains"] = (
+                "R-hat needs at least two chains of four draws, so nothing shows that they converged."
+            )
         elif self.r_hat > R_HAT_LIMIT:
             worst, count = self.table["r_hat"].idxmax(), int((self.table["r_hat"] > R_HAT_LIMIT).sum())
-            problems.append(
+            problems["chains_disagree"] = (
                 f"The chains disagree on {count} parameter(s), most on {worst} (R-hat {self.r_hat:.3f}). "
                 "Do not rely on those intervals; take more draws, or use fewer modes."
             )
         if (fewest := min(self.ess_bulk, self.ess_tail)) < ESS_LIMIT:
-            problems.append(f"Some parameters have only {fewest:.0f} effective draws, so their intervals are rough.")
+            problems["few_draws"] = (
+                f"Some parameters have only {fewest:.0f} effective draws, so their intervals are rough."
+            )
         if self.divergences:
-            problems.append(
+            problems["divergences"] = (
                 f"{self.divergences} draw(s) diverged, so part of the posterior may be missed. Raise target_accept."
             )
-        return problems
+        return [Note(code, text) for code, text in problems.items()]
 
     @property
     def ok(self) -> bool:
@@ -65,6 +70,7 @@ class Diagnostics:
 
 def diagnose(labels: Sequence[str], draws: np.ndarray, divergences: int, cores: int | None = None) -> Diagnostics:
     """Check draws of shape (chain, draw, label)."""
+    from arviz_base import rcParams
     from arviz_stats.base import array_stats
 
     varying = np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 1e-12 * np.abs(draws).max(axis=(0, 1)))
@@ -72,7 +78,7 @@ def diagnose(labels: Sequence[str], draws: np.ndarray, divergences: int, cores: 
     checks = {
         "r_hat": lambda: array_stats.rhat(values) if len(draws) > 1 else np.nan,
         "ess_bulk": lambda: array_stats.ess(values, method="bulk"),
-        "ess_tail": lambda: array_stats.ess(values, method="tail", prob=(0.05, 0.95)),
+        "ess_tail": lambda: array_stats.ess(values, method="tail", prob=rcParams["stats.ci_prob"]),
     }
     with mapper(cores) as parallel:
         columns = dict(zip(checks, parallel(lambda check: check(), checks.values()), strict=True))

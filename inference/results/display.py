@@ -6,7 +6,7 @@ from html import escape
 
 import pandas as pd
 
-from steersman.inference.parameters.named import labels_of
+from steersman.inference.results.entries import Entry
 from steersman.inference.results.estimate import Estimate
 
 _COLUMNS = ("estimate", "sd", "lower", "upper", "note")
@@ -18,42 +18,47 @@ def as_html(lines: Iterable[str], table: pd.DataFrame, digits: str = ".4g") -> s
     return "".join(f"<p>{escape(line)}</p>" for line in lines) + body
 
 
-def by_mode(estimate: Estimate, summary: pd.DataFrame, cell: Callable[..., str] | None = None) -> pd.DataFrame:
+def by_mode(
+    estimate: Estimate, cell: Callable[..., str] | None = None, heading: Callable[[Entry], str | None] | None = None
+) -> pd.DataFrame:
     """The main rows of a summary as `estimate ± sd`, with a column for each mode. A move is under its origin.
 
-    `cell(estimate, sd, lower, upper, note)` words a number in another way.
+    Args:
+        cell: Words `(estimate, sd, lower, upper, note)` in another way.
+        heading: Words a row, given its entry without the mode. None leaves the row out.
     """
-    modes = estimate.model.mode_names
-    rows: dict[str, list[str]] = {}
-    # With a continuous context, `transition` holds only at the mean context, where a mode may never be.
-    tabular = all(block.terms == len(block.basis.anchors) for block in estimate.layout.moves)
-    hidden = {"transition_weights", *["transition"] * (not tabular), *["transition", "initial"] * (len(modes) == 1)}
-    for name, parameter in estimate.parameters.named.items():
-        own = next((dim for dim in parameter.coords if dim in ("mode", "from_mode")), None)
-        if own and name not in hidden:
-            others = [
-                [f"to {n}" for n in names] if dim == "to_mode" else names
-                for dim, names in parameter.coords.items()
-                if dim != own
-            ]
-            columns = [labels_of(name, list({**parameter.coords, own: [mode]}.values())) for mode in modes]
-            rows |= zip(labels_of(name, others), map(list, zip(*columns, strict=True)), strict=True)
-    for name in ("static_gain", "pole_radius", "time_in_mode", "dwell_time"):
-        start = f"{name}[{modes[0]}"
-        for rest in (
-            label.removeprefix(start) for label in summary.index if label.startswith((f"{start}, ", f"{start}]"))
-        ):
-            if name != "pole_radius" or rest.endswith(", 1]"):  # The largest pole decides whether a law is stable.
-                rows[f"{name}[{rest.removeprefix(', ')}"] = [f"{name}[{mode}{rest}" for mode in modes]
-
-    cells = dict(zip(summary.index, map(cell or _cell, *(summary[column] for column in _COLUMNS)), strict=True))
+    modes, summary = estimate.model.mode_names, estimate.table()
+    hidden = {"transition_weights", "pole_angle", *["transition"] * (not estimate.averages_moves)}
+    hidden |= {"transition", "initial", "dwell_time"} if len(modes) == 1 else set()
+    rows: dict[str, dict[Entry, dict]] = {}
+    for entry, text in zip(summary["entry"], map(cell or _cell, *(summary[name] for name in _COLUMNS)), strict=True):
+        coords = entry.coords
+        own = next((dim for dim in coords if dim in ("mode", "from_mode")), None)
+        # The largest pole decides whether a law is stable.
+        if own and entry.name not in hidden and coords.get("pole", 1) == 1:
+            mode = coords.pop(own)
+            row = Entry(
+                entry.name, tuple(coords), tuple(f"to {n}" if dim == "to_mode" else n for dim, n in coords.items())
+            )
+            rows.setdefault(entry.name, {}).setdefault(row, {})[mode] = text
+    worded = [((heading or _heading)(row), texts) for group in rows.values() for row, texts in group.items()]
     table = pd.DataFrame(
-        [[cells.get(label, "") for label in labels] for labels in rows.values()],
-        [row.removesuffix("[]") for row in rows],
+        [[texts.get(mode, "") for mode in modes] for words, texts in worded if words],
+        [words for words, _ in worded if words],
         pd.Index(modes, name="mode"),
     )
     # Each axis's law holds zeros for the terms of the others.
     return table[~table.isin(["", "0"]).all(axis=1)]
+
+
+def parameter_words(name: str) -> str:
+    """A parameter's name as a page or a figure words it."""
+    words = {"gains": "gain", "dof": "degrees of freedom", "pole_radius": "largest pole radius"}
+    return words.get(name, name.replace("_", " "))
+
+
+def _heading(row: Entry) -> str:
+    return row.label if row.cell else row.name
 
 
 def _cell(estimate: float, sd: float, lower: float, upper: float, note: str) -> str:

@@ -1,11 +1,12 @@
-"""What fits and posteriors share: a model with one or more points, ready to apply to any runs."""
+"""The one contract of written-down parameters, fits, posteriors, populations and their members."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from steersman.inference.encoding.encoding import Encoding, plain_encoding
@@ -14,12 +15,21 @@ from steersman.inference.parameters.layout import Layout
 from steersman.inference.parameters.named import Parameters
 from steersman.inference.parameters.prior import Prior
 from steersman.inference.problem import Problem
+from steersman.inference.results import summaries
+from steersman.inference.results.diagnostics import Diagnostics
 from steersman.inference.results.entries import Entry, parameter_entries
+from steersman.inference.results.moves import is_tabular
 from steersman.inference.results.renumbering import Renumbering
+from steersman.inference.results.training import Training
+from steersman.models import checks
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
+from steersman.models.notes import Note
 
 DRAWS = 200  # from a posterior, when averaging over it
+NOT_IDENTIFIED, FILTERED = "not identified", "hidden by a filter"
+_OF_A_LAW, _FROM_GAINS = ("gains", "noise", "noise_gains", "dof"), ("static_gain", "pole_radius", "pole_angle")
+_ORIGIN = "steersman"  # the key under which an array of `params` knows its encoding
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,10 +38,20 @@ class Estimate:
 
     Attributes:
         points: The free parameters in unconstrained coordinates, of shape (draw, free). A fit has one draw.
+        diagnostics: Those of its own chains, or None.
+        unidentified: Labels of the parameters that the training data cannot determine.
+        filtered: The responses whose laws are hidden, because they were low-pass filtered after recording.
+        training: What is remembered of the training runs, or None.
     """
 
     layout: Layout
     points: np.ndarray
+
+    # Not fields here, so that a kind of result may hold them as fields of its own.
+    diagnostics = cast(Diagnostics | None, None)
+    unidentified = cast(tuple[str, ...], ())
+    filtered = cast(tuple[str, ...], ())
+    training = cast(Training | None, None)
 
     @property
     def encoding(self) -> Encoding:
@@ -53,7 +73,127 @@ class Estimate:
     @cached_property
     def params(self) -> xr.Dataset:
         """The parameters in the user's units."""
-        return self.parameters.dataset(self.points[0])
+        params = self._without_hidden(self.parameters.dataset(self.points[0]))
+        for array in params.variables.values():  # For `specify`. xarray neither shows nor saves this.
+            array.encoding[_ORIGIN] = self.encoding
+        return params
+
+    @property
+    def optimum(self) -> Any:
+        """The `Fit` behind it. Written-down parameters and a population's members have None."""
+        return None
+
+    @property
+    def individual(self) -> "Estimate":
+        """One person's parameters: itself, or for a population a new operator's."""
+        return self
+
+    @property
+    def breakdown(self) -> "dict[Any, Estimate]":
+        """Everyone whose parameters it holds, by a name to show. Only a population has several."""
+        return {"": self}
+
+    @property
+    def headline(self) -> str:
+        return f"A model with {self.layout.modes} mode(s) and given parameters"
+
+    @property
+    def notes(self) -> list[Note]:
+        """What a reader should know before trusting the numbers, in plain words. Each has a `code`."""
+        return []
+
+    def summary(self, probability: float = 0.9) -> pd.DataFrame:
+        """Estimates with central intervals. A row that the data cannot support is empty, and its `note` says why."""
+        return self.table(probability).drop(columns="entry")
+
+    def table(self, probability: float = 0.9) -> pd.DataFrame:
+        """`summary`, with a column `entry` that gives each row's parameter and coordinates."""
+        if checks.share(probability, "probability") not in self._tables:
+            table = self._table(probability)
+            if self.diagnostics is not None:
+                checked = self.diagnostics.table  # Odd names can give two rows one label.
+                checked = checked[~checked.index.duplicated()].reindex(table.index)
+                table = table.assign(**{name: column.to_numpy() for name, column in checked.items()})
+            self._tables[probability] = table
+        return self._tables[probability].copy()
+
+    def why_empty(self, entry: Entry) -> str:
+        """Why the data support no number for an entry of the table, or "" if they do."""
+        if entry in self._empty:
+            return self._empty[entry]
+        if entry.name in _FROM_GAINS:
+            return self._empty_laws.get(entry.cell[:-1], "")
+        return NOT_IDENTIFIED * (entry.name in ("time_in_mode", "dwell_time") and not self.modes_identified)
+
+    @cached_property
+    def modes_identified(self) -> bool:
+        """Whether the data settle which mode a sample is in."""
+        return not any(entry.name.startswith(("initial", "observation")) for entry in self._empty)
+
+    @property
+    def averages_moves(self) -> bool:
+        """Whether the table's `transition` holds on average. If not, it holds only at the mean context."""
+        return is_tabular(self.layout)
+
+    def plausible_points(self, draws: int = DRAWS, seed: int | None = 0) -> np.ndarray:
+        """Points at which to evaluate a quantity, whose values `band` then sums up."""
+        return self.draws(checks.whole(draws, "draws"))
+
+    def band(self, values: np.ndarray, probability: float = 0.9) -> np.ndarray:
+        """The estimate, lower and upper bound, along the first axis, from values at the `plausible_points`."""
+        return np.array([values.mean(axis=0), *np.quantile(values, summaries.tails(probability), axis=0)])
+
+    def _table(self, probability: float) -> pd.DataFrame:
+        return self._finished(pd.concat(self._rows(probability)))
+
+    def _rows(self, probability: float) -> list[pd.DataFrame]:
+        return [summaries.rows_of(self.entries, self.parameters.flat(self.points), probability)]
+
+    def _finished(self, table: pd.DataFrame) -> pd.DataFrame:
+        table = summaries.finished(table, self.why_empty)
+        if not is_tabular(self.layout):
+            how = "average on the training runs" if self.averages_moves else "at the mean context"
+            moves = np.array([entry.name == "transition" for entry in table["entry"]], dtype=bool)
+            table["note"] = table["note"].mask(moves & (table["note"] == "").to_numpy(), how)
+        return table
+
+    @cached_property
+    def _tables(self) -> dict[float, pd.DataFrame]:
+        return {}
+
+    @cached_property
+    def _empty(self) -> dict[Entry, str]:
+        loose = set(self.unidentified)
+        empty = {entry: NOT_IDENTIFIED for entry in self.entries if entry.label in loose} if loose else {}
+        if self.filtered:
+            step = np.random.default_rng(0).standard_normal(self.layout.free)
+            before, after = self.parameters.flat(np.array([self.points[0], self.points[0] + step]))
+            for entry, estimated in zip(self.entries, np.abs(after - before) > 0, strict=True):
+                if (
+                    estimated
+                    and entry.name in _OF_A_LAW
+                    and entry.coords.get("response", self.filtered[0]) in self.filtered
+                ):
+                    empty[entry] = FILTERED
+        return empty
+
+    @cached_property
+    def _empty_laws(self) -> dict[tuple, str]:
+        """By mode, and by response if there are several."""
+        return {entry.cell[:-1]: reason for entry, reason in self._empty.items() if entry.name == "gains"}
+
+    def _without_hidden(self, variables: xr.Dataset, kinds: Sequence[str] = ("",)) -> xr.Dataset:
+        """With NaN for what a filter hides, in the variables named for a parameter after any of these prefixes."""
+        if not self.filtered:
+            return variables
+        hidden = self.parameters.unflatten(np.array([self._empty.get(entry) == FILTERED for entry in self.entries]))
+        return variables.assign(
+            {
+                f"{kind}{name}": variables[f"{kind}{name}"].where(~each)
+                for name, each in hidden.items()
+                for kind in kinds
+            }
+        )
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -98,16 +238,34 @@ class Estimate:
         return runs, [(self, problem)]
 
     def __repr__(self) -> str:
-        return f"A model with {self.layout.modes} mode(s) and given parameters\n{self.params.data_vars}"
+        return f"{self.headline}\n{self.params.data_vars}"
 
 
 def specify(model: Model, *, dt: float | None = None, **params: Any) -> Estimate:
     """A model with parameters written down, such as a simulated operator. It goes wherever a fit goes.
 
     `params` have the names and shapes of `fit.params`. Transitions and the initial distribution default to uniform.
+    Arrays taken from a fit's `params` bring its categories, centring and devices, so `specify(fit.model, dt=fit.dt,
+    **fit.params)` predicts as the fit does.
     """
-    layout = Layout(plain_encoding(model, dt))
-    return Estimate(layout, Parameters(layout).point(params)[None])
+    if not isinstance(model, Model):
+        raise ValueError(f"expected a model such as controller(), not {type(model).__name__}")
+    dt = None if dt is None else checks.positive(dt, "dt")
+    origins = [each.encoding.get(_ORIGIN) for each in params.values() if isinstance(each, xr.DataArray)]
+    same = (each for each in origins if each and each.model == model and np.isclose(each.dt or 0, dt or 0, atol=0))
+    parameters = Parameters(Layout(next(same, None) or plain_encoding(model, dt)))
+
+    # Probabilities that follow from weights hold at some runs' mean context, or have lost digits near zero.
+    following = {"transition"} if "transition_weights" in params else set()
+    following |= {name for name, each in parameters.named.items() if each.derived and name.startswith("observation")}
+    point = parameters.point({name: value for name, value in params.items() if name not in following})
+    if "transition" in following & params.keys() and is_tabular(parameters.layout):
+        other = parameters.point(
+            {name: params[name] for name in params.keys() - following - {"transition_weights"} | {"transition"}}
+        )
+        if np.ptp(parameters.arrays(np.array([point, other]))["transition"], axis=0).max() > 1e-6:
+            raise ValueError("transition and transition_weights contradict each other; give one")
+    return Estimate(parameters.layout, point[None])
 
 
 def checked_runs(runs: object) -> Runs:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from steersman.inference.parameters.layout import Layout
 from steersman.inference.results.estimate import Estimate
 from steersman.models.terms.operations import OPERATIONS
 from steersman.models.terms.program import Program
@@ -39,10 +40,19 @@ class Law:
 
 
 def linear_laws(estimate: Estimate, points: np.ndarray) -> dict[str, Law]:
+    """`laws_at`, with NaN for the gains that a filter hides."""
+    laws = laws_at(estimate.layout, points)
+    for response in laws.keys() & estimate.filtered:
+        for gains in (laws[response].denominator, *laws[response].inputs.values()):
+            gains[:] = np.nan
+    return laws
+
+
+def laws_at(layout: Layout, points: np.ndarray) -> dict[str, Law]:
     """The law of each continuous response whose terms are all linear in lagged columns."""
-    forms, natural, laws = _linear_forms(estimate.encoding.designer.program), estimate.layout.natural(points), {}
-    for response, pooled in estimate.encoding.pooled.items():
-        blocks = estimate.layout.blocks_of(response)
+    forms, natural, laws = _linear_forms(layout.encoding.designer.program), layout.natural(points), {}
+    for response, pooled in layout.encoding.pooled.items():
+        blocks = layout.blocks_of(response)
         terms = [forms[output] for output in blocks[0].columns.outputs]
         if None in terms:
             continue

@@ -6,23 +6,30 @@ from functools import cached_property
 import pandas as pd
 import xarray as xr
 
-from steersman.inference.results import summaries
-from steersman.inference.results.estimate import Estimate
+from steersman.inference.results.inferred import Inferred
+from steersman.inference.results.training import Training
+from steersman.models.notes import Note
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OperatorPosterior(summaries.Summarised, Estimate):
+class OperatorPosterior(Inferred):
     """It goes wherever a fit goes. `points` holds the chains end to end.
 
     Attributes:
         who: Whose parameters these are, in words.
-        notes, unidentified: The population's.
+        inherited: The population's notes.
     """
 
     chains: int
     who: str
-    notes: list[str]
-    unidentified: tuple[str, ...]
+    inherited: tuple[Note, ...]
+    unidentified: tuple[str, ...] = ()
+    filtered: tuple[str, ...] = ()
+    training: Training | None = None
+
+    @property
+    def notes(self) -> list[Note]:
+        return list(self.inherited)
 
     @property
     def interchangeable(self) -> list[list[int]]:
@@ -32,14 +39,12 @@ class OperatorPosterior(summaries.Summarised, Estimate):
     @cached_property
     def params(self) -> xr.Dataset:
         """The draws in the user's units, with `chain` and `draw` first."""
-        return self.parameters.dataset(self.points.reshape(self.chains, -1, self.layout.free), ("chain", "draw"))
-
-    def summary(self, probability: float = 0.9) -> pd.DataFrame:
-        """Means and central intervals, then static gains and poles."""
-        table = summaries.interval_table(self.parameters.labels, self.parameters.flat(self.points), probability)
-        table = pd.concat([table, summaries.law_table(self, self.draws(1000), probability)])
-        return summaries.finished(table, self.unidentified)
+        chains = self.points.reshape(self.chains, -1, self.layout.free)
+        return self._without_hidden(self.parameters.dataset(chains, ("chain", "draw")))
 
     @property
     def headline(self) -> str:
         return f"Partly pooled posterior of {self.layout.modes} mode(s) for {self.who}: {len(self.points):,} draws."
+
+    def _rows(self, probability: float) -> list[pd.DataFrame]:
+        return super()._rows(probability) + self._law_rows(self.draws(1000), probability)

@@ -1,7 +1,7 @@
 """The posterior of a population: its operators, its typical values, its spread, and what it expects of a stranger."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,22 +13,23 @@ from steersman.inference.problem import Problem
 from steersman.inference.results import contrasts, summaries
 from steersman.inference.results import population_draws as variables
 from steersman.inference.results.diagnostics import Diagnostics
-from steersman.inference.results.entries import variable_entries
+from steersman.inference.results.entries import Entry, variable_entries
 from steersman.inference.results.estimate import Estimate, checked_runs
-from steersman.inference.results.fit import Fit
 from steersman.inference.results.members import Members, samples_by_member
 from steersman.inference.results.operator_posterior import OperatorPosterior
 from steersman.inference.results.renumbering import Renumbering
+from steersman.inference.results.sampled import Sampled, chains_in_words
 from steersman.inference.results.trees import arviz_tree
 from steersman.models import checks
 from steersman.models.data.runs import Runs, brief_list
+from steersman.models.notes import Note
 
 _FEW_OPERATORS = 5  # in a group
 _RARE = 0.01  # of an operator's samples
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Population(summaries.Summarised, Estimate):
+class Population(Sampled):
     """NUTS draws under partial pooling. Its own `points` are new operators, one for each draw.
 
     `score`, `decode` and `residuals` give each run its own operator's parameters, and a stranger a new operator's.
@@ -39,11 +40,10 @@ class Population(summaries.Summarised, Estimate):
         usage: The expected number of each member's samples in each mode.
     """
 
-    fit: Fit
     members: Members
     sampled: variables.Draws
     statistics: Mapping[str, np.ndarray]
-    diagnostics: Diagnostics
+    diagnostics: Diagnostics = field()
     usage: np.ndarray
 
     @cached_property
@@ -53,6 +53,18 @@ class Population(summaries.Summarised, Estimate):
             key: self._posterior(np.ascontiguousarray(self.sampled.members[:, position]), f"operator {key!r}")
             for position, key in enumerate(self.members.keys)
         }
+
+    @property
+    def individual(self) -> OperatorPosterior:
+        return self.new_operator()
+
+    @property
+    def breakdown(self) -> dict[Any, Estimate]:
+        groups = {"(typical)" if each is None else f"(typical, {each})": each for each in self.members.groups}
+        people = {
+            ", ".join(map(str, key)) if isinstance(key, tuple) else key: own for key, own in self.operators.items()
+        }
+        return {**{label: self.typical_operator(group) for label, group in groups.items()}, **people}
 
     def new_operator(self, group: Any = None) -> OperatorPosterior:
         """Someone not yet seen, from this group or from any. Each draw is a different person."""
@@ -84,9 +96,9 @@ class Population(summaries.Summarised, Estimate):
             raise ValueError(f"to contrast values of {by!r}, sample with by={by!r}, which gives each its own centre")
         between = contrasts.between_operators if by == "operator" else contrasts.between_groups
         differences = between(self.parameters, members, self.sampled, first, second)
-        table = summaries.interval_table(self.parameters.labels, differences, probability)
+        table = summaries.rows_of(self.entries, differences, probability)
         table.insert(4, "positive", (differences > 0).mean(axis=0))
-        table = summaries.finished(table[table["sd"] > 1e-12 * table["estimate"].abs()], self.fit.unidentified)
+        table = self._finished(table[table["sd"] > 1e-12 * table["estimate"].abs()]).drop(columns="entry")
         return table.assign(positive=table["positive"].where(table["estimate"].notna()))
 
     def parts(self, runs: Runs) -> tuple[Runs, list[tuple[Estimate, Problem]]]:
@@ -102,6 +114,10 @@ class Population(summaries.Summarised, Estimate):
     @cached_property
     def params(self) -> xr.Dataset:
         """The draws in the user's units: `gains` by operator, `population_gains`, `spread_gains`, and so on."""
+        return self._without_hidden(self._variables, ("", variables.POPULATION, variables.SPREAD))
+
+    @cached_property
+    def _variables(self) -> xr.Dataset:
         return variables.dataset(self.parameters, self.members, self.sampled, len(self.statistics["diverging"]))
 
     @cached_property
@@ -109,32 +125,25 @@ class Population(summaries.Summarised, Estimate):
         """For ArviZ. It has no `log_likelihood` group: leaving out single samples is invalid for these models."""
         return arviz_tree({"posterior": self.params}, self.statistics)
 
-    def summary(self, probability: float = 0.9) -> pd.DataFrame:
-        """The population's values and the spread between people, with diagnostics. Each operator has a summary too."""
-        tables = [self._table(variables.POPULATION, group, probability) for group in self.members.groups]
-        tables.append(self._table(variables.SPREAD, None, probability))
-        return pd.concat(tables).set_index("label").rename_axis(None).join(self.diagnostics.table)
-
-    @cached_property
-    def notes(self) -> list[str]:
-        """What a reader should know before trusting the numbers, in plain words."""
-        notes = self.diagnostics.problems + summaries.mode_notes(self.fit)
+    @property
+    def notes(self) -> list[Note]:
+        notes = self.diagnostics.problems + self.fit.mode_notes
         if (fewest := np.bincount(self.members.group_of).min()) < _FEW_OPERATORS:
             where = f" in one {self.members.by}" if self.members.by else ""
-            notes.append(f"With only {fewest} operator(s){where}, the population's numbers lean on their prior.")
+            text = f"With only {fewest} operator(s){where}, the population's numbers lean on their prior."
+            notes.append(Note("few_operators", text))
         for mode, share in zip(self.model.mode_names, self.usage.T / self.usage.sum(axis=1), strict=True):
             if rare := [key for key, each in zip(self.members.keys, share, strict=True) if each < _RARE]:
-                notes.append(f"Mode {mode} is almost unused by {brief_list(rare)}, whose numbers for it are borrowed.")
+                text = f"Mode {mode} is almost unused by {brief_list(rare)}, whose numbers for it are borrowed."
+                notes.append(Note("borrowed_mode", text))
         return notes
 
     @property
     def headline(self) -> str:
-        chains, draws = self.statistics["diverging"].shape
-        verdict = repr(self.diagnostics) if self.diagnostics.ok else "Not every check passed."
         groups = f" by {self.members.by} ({brief_list(self.members.groups)})" if self.members.by else ""
         return (
             f"Population of {len(self.members.operators)} operators{groups}, with {self.layout.modes} mode(s), on "
-            f"{self.fit.samples:,} samples: {chains} chains of {draws:,} draws. {verdict}"
+            f"{self.fit.samples:,} samples: {chains_in_words(self.statistics, self.diagnostics)}"
         )
 
     def _renumbered_fields(self, change: Renumbering) -> dict[str, Any]:
@@ -144,25 +153,41 @@ class Population(summaries.Summarised, Estimate):
             "sampled": replace(
                 self.sampled, basis=change.directions(self.sampled.basis), centres=centres, members=members
             ),
-            "diagnostics": change.diagnostics(self.diagnostics, variable_entries(self.params, self.model.mode_names)),
+            "diagnostics": change.diagnostics(
+                self.diagnostics, variable_entries(self._variables, self.model.mode_names)
+            ),
             "usage": self.usage[:, change.order],
         }
 
     def _brief(self) -> pd.DataFrame:
         """One row a parameter, with the spread between people beside the population's value."""
-        spread = self._table(variables.SPREAD, None, 0.9)["estimate"]
-        tables = [self._table(variables.POPULATION, group, 0.9).assign(spread=spread) for group in self.members.groups]
-        table = pd.concat(tables).set_index("label").rename_axis(None)
-        table = table[["estimate", "sd", "lower", "upper", "spread", *["note"] * bool((table["note"] != "").any())]]
-        table.index = table.index.str.removeprefix(variables.POPULATION)
-        return table[~table.index.str.startswith("transition_weights")] if len(table) > 30 else table
+        spread, tables = self._kind(variables.SPREAD, None, 0.9)["estimate"].to_numpy(), []
+        for group in self.members.groups:
+            table = self._kind(variables.POPULATION, group, 0.9).assign(spread=spread)
+            tables.append(summaries.standing_for(table, [_of_kind(entry, "", group) for entry in table["entry"]]))
+        table = pd.concat(tables)
+        if len(table) > 30:
+            table = table[[entry.name != "transition_weights" for entry in table["entry"]]]
+        return table[[*summaries.NUMBERS, "spread", *["note"] * bool((table["note"] != "").any())]]
 
-    def _table(self, kind: str, group: Any, probability: float) -> pd.DataFrame:
-        """One kind of variable, indexed by the model's own labels, with the variable's in a column."""
-        part = self.params[[kind + name for name in self.parameters.named]]
-        labels, values = variables.flattened(part if group is None else part.isel(group=[self._group(group)]))
-        table = summaries.interval_table(self.parameters.labels, values.reshape(-1, len(labels)), probability)
-        return summaries.finished(table.assign(label=labels), self.fit.unidentified)
+    def _table(self, probability: float) -> pd.DataFrame:
+        """The population's values and the spread between people. Each operator has a summary of their own."""
+        tables = []
+        for kind, group in [
+            *((variables.POPULATION, group) for group in self.members.groups),
+            (variables.SPREAD, None),
+        ]:
+            table = self._kind(kind, group, probability)
+            tables.append(summaries.standing_for(table, [_of_kind(entry, kind, group) for entry in table["entry"]]))
+        return pd.concat(tables)
+
+    def _kind(self, kind: str, group: Any, probability: float) -> pd.DataFrame:
+        """One kind of variable, under the model's own entries."""
+        part = self._variables[[kind + name for name in self.parameters.named]]
+        _, values = variables.flattened(part if group is None else part.isel(group=[self._group(group)]))
+        values = values.reshape(-1, len(self.entries))
+        exists = np.isfinite(self.parameters.flat(self.points[:1])[0])
+        return self._finished(summaries.rows_of(self.entries, values, probability)[exists])
 
     def _group(self, group: Any) -> int:
         if self.members.by is None:
@@ -174,4 +199,12 @@ class Population(summaries.Summarised, Estimate):
 
     def _posterior(self, points: np.ndarray, who: str) -> OperatorPosterior:
         chains = len(self.statistics["diverging"])
-        return OperatorPosterior(self.layout, points, chains, who, self.notes, self.fit.unidentified)
+        return OperatorPosterior(
+            self.layout, points, chains, who, tuple(self.notes), self.unidentified, self.filtered, self.training
+        )
+
+
+def _of_kind(entry: Entry, kind: str, group: Any) -> Entry:
+    if group is None:
+        return entry._replace(name=kind + entry.name)
+    return Entry(kind + entry.name, ("group", *entry.dims), (group, *entry.cell))

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 def add_options(parser: argparse.ArgumentParser) -> None:
     add_applying_options(parser, "classified.csv")
     parser.add_argument("--by", default="operator", metavar="COLUMN", help="the column that holds the right answer")
+    parser.add_argument(
+        "--no-check-units", dest="check_units", action="store_false", help="allow runs of a very different size"
+    )
     add = parser.add_argument_group(
         "probabilities", "Name the runs that the fits were made from to get probabilities, and to notice strangers."
     ).add_argument
@@ -38,7 +41,7 @@ def run(args: argparse.Namespace) -> common.Outcome:
         with common.executor_from(args) as executor:
             calibration = sm.calibrate(fits, training, by=args.by, seed=args.seed, executor=executor, cores=args.cores)
         common.say(repr(calibration))
-    table = sm.classify(fits, runs, calibration=calibration, cores=args.cores)
+    table = sm.classify(fits, runs, calibration=calibration, check_units=args.check_units, cores=args.cores)
     verdict, facts = marked_answers(table, fits, runs, args.by)
     if path:
         write_table(table, path, overwrite=args.overwrite)
@@ -57,7 +60,12 @@ def marked_answers(table: "pd.DataFrame", fits: dict[Any, Any], runs: "Runs", by
     right = int((labels.map(str).astype(object) == table["predicted"].map(str))[known].sum())
     counts = count_answers(labels, table["predicted"], list(fits))
     facts = {"right": right, "labelled": int(known.sum()), "confusion": counts.to_dict("index")}
+    facts["trained_on"] = table.attrs.get("trained_on", 0)
     text = f"{common.table_text(counts)}\n{right} of {known.sum()} runs were given to the right {by}."
+    if seen := table.attrs.get("trained_on", 0):
+        text += f" But the fits were trained on {seen} of these runs, so test them on others."
+    elif any(fit.training is None for fit in fits.values()):
+        text += " These fits do not record their training runs; if these were among them, that flatters the count."
     return text if known.any() else "", facts
 
 

@@ -5,9 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyArrowPatch
 
 from steersman.inference.decoding.batch import decode
+from steersman.inference.results import stays
 from steersman.inference.results.estimate import Estimate, checked_estimate
-from steersman.inference.results.fit import Fit
-from steersman.inference.results.summaries import behaviour
 from steersman.models import checks
 from steersman.models.data.runs import Runs
 from steersman.plots.intervals import caveat
@@ -28,9 +27,12 @@ def plot_modes(fit: Estimate, runs: Runs | None = None, *, least: float = 0.01, 
         least: Rarer moves get no arrow.
     """
     names, least = checked_estimate(fit).model.mode_names, checks.positive(least, "least", or_zero=True)
-    starts, switches = _counts(fit, runs)
-    habits = behaviour(starts, switches, fit.dt)
-    chances = switches / np.maximum(switches.sum(axis=1, keepdims=True), 1e-300)
+    starts, switches, chances = _counts(fit, runs)
+    shares, dwells, endless = (
+        stays.time_shares(starts, switches),
+        stays.dwell_times(chances, fit.dt),
+        stays.never_left(switches),
+    )
 
     count = len(names)
     angles = np.pi / 2 + np.pi / count * (1 - count % 2) - 2 * np.pi * np.arange(count) / count
@@ -43,13 +45,17 @@ def plot_modes(fit: Estimate, runs: Runs | None = None, *, least: float = 0.01, 
     for mode, (name, (x, y)) in enumerate(zip(names, places, strict=True)):
         colour = MODE_COLOURS[mode]
         circles.append(axes.add_patch(Circle((x, y), radius, facecolor=(colour, 0.18), edgecolor=colour, linewidth=2)))
-        stay = np.format_float_positional(habits["dwell_time"][mode], 2, fractional=False, trim="-")
-        facts = f"{habits['time_in_mode'][mode]:.0%} of the time" + f"\nstays {stay} {unit}" * (count > 1)
+        stay = np.format_float_positional(dwells[mode], 2, fractional=False, trim="-")
+        facts = f"{shares[mode]:.0%} of the time" + ("\nnever left" if endless[mode] else f"\nstays {stay} {unit}") * (
+            count > 1
+        )
+        facts = facts if fit.modes_identified else "not identified"
         label = mode_label(name, 12, 3)
         seam = y - 0.06 * label.count("\n")  # between the name and the facts, so that together they stay centred
         axes.text(x, seam + 0.04, label, ha="center", va="bottom", fontsize="small", weight="bold")
         axes.text(x, seam, facts, ha="center", va="top", fontsize="x-small")
-    for origin, destination in np.argwhere((chances >= least) & (chances > 0) & ~np.eye(count, dtype=bool)):
+    drawn = (chances >= least) & (chances > 0) & ~np.eye(count, dtype=bool) & fit.modes_identified
+    for origin, destination in np.argwhere(drawn):
         _arrow(axes, circles[origin], circles[destination], chances[origin, destination], MODE_COLOURS[origin])
     axes.set(xlim=reach[:, 0], ylim=reach[:, 1], aspect="equal")
     axes.set_axis_off()
@@ -57,16 +63,17 @@ def plot_modes(fit: Estimate, runs: Runs | None = None, *, least: float = 0.01, 
     return panels.finish(heading=caveat(fit) or f"Mean probability of each switch, per {step}" * (count > 1))
 
 
-def _counts(fit: Estimate, runs: Runs | None) -> tuple[np.ndarray, np.ndarray]:
-    """The expected first samples in each mode, and moves (from, to)."""
+def _counts(fit: Estimate, runs: Runs | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The expected first samples in each mode, and the expected number and mean chance of each move (from, to)."""
     if runs is not None:
         decoded = decode(fit, runs, only=["smoothed", "switches"], draws=_DRAWS)
         smoothed, switches = (decoded[name].to_numpy().sum(axis=0) for name in ("smoothed", "switches"))
-        return smoothed - switches.sum(axis=0), switches
-    optimum = getattr(fit, "fit", fit)
-    if not isinstance(optimum, Fit):
+        return smoothed - switches.sum(axis=0), switches, stays.move_shares(switches)
+    if (optimum := fit.optimum) is None:
         raise ValueError("give runs too: these parameters have no training runs to count switches in")
-    return optimum.starts, optimum.switches
+    # A population's own points are new people, who lie far from the pooled optimum.
+    chances = optimum.move_chances(fit.points if fit.individual is fit else optimum.points).mean(axis=0)
+    return optimum.starts, optimum.switches, chances
 
 
 def _arrow(axes: Axes, origin: Circle, destination: Circle, chance: float, colour: str) -> None:

@@ -34,6 +34,8 @@ def plot_frequency_response(
     """
     # With no continuous response, `frequency_response` says why it cannot be drawn.
     responses = [response] if response or not checked_estimate(fit).encoding.devices else [*fit.encoding.devices]
+    for name in set(responses) & set(checked_estimate(fit).filtered):
+        raise ValueError(f"{name!r} was low-pass filtered after recording, which hides its law; fit it unfiltered")
     results = [
         frequency_response(fit, frequencies, source=source, response=each, probability=probability)
         for each in responses

@@ -5,16 +5,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
+from steersman.inference.results.display import parameter_words
+from steersman.inference.results.entries import Entry, entries_of
 from steersman.inference.results.estimate import Estimate, checked_estimate
-from steersman.inference.results.population import Population
-from steersman.models import checks
-from steersman.plots.intervals import draw_forest, parameter_intervals, summary_of
+from steersman.models import checks, limits
+from steersman.plots.intervals import draw_forest, parameter_intervals
 from steersman.plots.panels import Drawn, Panels, Target
 from steersman.plots.style import GREY, Units, chosen, literal, mode_keys, tick_labels, unit_of
 
-_Cell = tuple[str, ...]  # a parameter's name, then its coordinates besides the mode
 _MOST_COLUMNS = 5
+_MOST_ROWS, _MOST_PANELS = 500, 200
+_OF_THE_CHAIN = ("initial",)
 
 
 def plot_gains(
@@ -26,28 +29,30 @@ def plot_gains(
     units: Units = None,
     ax: Target = None,
 ) -> Drawn:
-    """A panel for each term's gain and for the noise, with a row for each operator and a bar for each mode.
+    """A panel for each term's gain, the noise and any other parameter of a mode, with a row for each operator.
 
     A categorical response shows its probabilities instead. The numbers are those of `summary()`.
 
     Args:
         fits: A fit, a posterior, a population, or `{operator: fit}`. Only a population's modes are matched across rows.
-        terms: Only these terms; "noise" is one too.
+        terms: Only these terms; a parameter with none, such as "noise", goes by its name.
         response: Only this one, of several continuous responses.
     """
-    named = _rows(fits)
+    named = dict(fits) if isinstance(fits, Mapping) else checked_estimate(fits).breakdown
+    limits.check("operators in one figure", len(named), _MOST_ROWS)
     if not named:
         raise ValueError("expected a fit or {operator: fit}, but got none")
     first = max(map(checked_estimate, named.values()), key=lambda fit: fit.layout.modes)
-    tables = [_cells(fit, probability) for fit in named.values()]
+    tables = [_cells(fit.individual, probability) for fit in named.values()]
     cells = list(dict.fromkeys(cell for table in tables for cell in table))
     responses = list(first.encoding.pooled)
-    cells.sort(key=lambda cell: [name not in cell[1:2] for name in responses] if len(responses) > 1 else [])
+    cells.sort(key=lambda cell: [name != cell.coords.get("response") for name in responses])
     if response is not None:
         checks.position(response, responses, "the response")
-        cells = [cell for cell in cells if cell[0] in ("gains", "noise") and (len(responses) == 1 or response in cell)]
+        cells = [cell for cell in cells if _owner(first, cell) == response]
     if terms is not None:
         cells = [cell for term in chosen(terms, map(_term, cells), "term") for cell in cells if _term(cell) == term]
+    limits.check("panels in one figure (choose some with terms=)", len(cells), _MOST_PANELS)
 
     modes, labels = first.layout.modes, tick_labels(named)
     columns = math.ceil(len(cells) / math.ceil(len(cells) / _MOST_COLUMNS))
@@ -57,62 +62,74 @@ def plot_gains(
     margin = (0.3 + 0.07 * max(map(len, labels)), 0.8)
     panels = Panels(ax, len(cells), columns, size=size, margin=margin, sharey=True)
     for axes, cell, heading in zip(panels.axes, cells, headings, strict=True):
-        values = np.full((len(tables), modes, 3), np.nan)
+        values, notes = np.full((len(tables), modes, 3), np.nan), np.full((len(tables), modes), "", dtype=object)
         for row, table in enumerate(tables):
-            if cell in table:
-                values[row, : len(table[cell])] = table[cell]
-        draw_forest(axes, labels, values, absent=[cell not in table for table in tables])
+            if (own := table.get(cell)) is not None:
+                values[row, : len(own)], notes[row, : len(own)] = own.to_numpy(), own["note"].to_numpy()
+        draw_forest(axes, labels, values, notes)
         axes.locator_params(axis="x", nbins=3, min_n_ticks=3)
         axes.ticklabel_format(axis="x", scilimits=(-4, 4))
         axes.set_title(heading, fontsize="small" if columns > 2 else "medium")
-        if cell[0].startswith("observation"):
+        if np.isnan(values).all():
+            axes.set_xticks([])
+        elif cell.name.startswith("observation"):
             axes.set(xlim=(-0.03, 1.03), xlabel="probability")
-        elif cell[0] == "noise":
-            unit = unit_of(cell[1] if len(cell) > 1 else next(iter(first.encoding.pooled)), units)
+        elif cell.name == "noise":
+            unit = unit_of(_owner(first, cell), units)
             axes.set(xlim=(0, None), xlabel=literal(f"scale ({unit})" if unit else "scale"))
-        else:
+        elif _has_terms(cell) or np.nanmin(values) < 0:
             axes.axvline(0, color=GREY, linewidth=0.8, zorder=1)
-            axes.set_xlabel("gain" if cell[0] == "gains" and responses else "log odds")
+            if _has_terms(cell):
+                axes.set_xlabel("log odds" if _owner(first, cell) in first.encoding.categories else "gain")
     return panels.finish(mode_keys(first.model.mode_names, points=True), f"Estimates with {probability:.0%} intervals")
 
 
-def _rows(fits: Estimate | Mapping[Any, Estimate]) -> dict[Any, Estimate]:
-    if not isinstance(fits, Population):
-        return dict(fits) if isinstance(fits, Mapping) else {"": fits}
-    groups = {"(typical)" if each is None else f"(typical, {each})": each for each in fits.members.groups}
-    people = {", ".join(map(str, key)) if isinstance(key, tuple) else key: own for key, own in fits.operators.items()}
-    return {**{label: fits.typical_operator(group) for label, group in groups.items()}, **people}
-
-
-def _cells(fit: Estimate, probability: float) -> dict[_Cell, np.ndarray]:
-    """The (mode, bound) values of each panel."""
-    summary, cells = summary_of(fit, probability), {}
+def _cells(fit: Estimate, probability: float) -> dict[Entry, xr.DataArray]:
+    """The (mode, bound) values of each panel, by its entry without the mode."""
+    cells = {}
     for name, parameter in fit.parameters.named.items():
-        if name.startswith(("gains", "noise", "observation")) and not parameter.derived:
-            table = parameter_intervals(fit, summary, name).transpose(..., "mode", "bound")
-            dims, values = table.dims[:-2], table.to_numpy()
-            for index in np.ndindex(table.shape[:-2]):
-                place = dict(zip(dims, index, strict=True))
+        if "mode" in parameter.coords and name not in _OF_THE_CHAIN and not parameter.derived:
+            table = parameter_intervals(fit, name, probability)
+            others = {dim: list(names) for dim, names in parameter.coords.items() if dim != "mode"}
+            for cell, index in zip(entries_of(name, others), np.ndindex(*map(len, others.values())), strict=True):
+                place = dict(zip(others, index, strict=True))
+                values = table.isel(place)
                 # The first of two categories only mirrors the second.
-                mirrored = any(
-                    str(d).startswith("category") and table.sizes[d] == 2 and not i for d, i in place.items()
-                )
-                # Each axis's law holds zeros for the terms of the others.
-                if not mirrored and values[index].any():
-                    cells[(name, *(str(table[dim].item(i)) for dim, i in place.items()))] = values[index]
+                mirrored = any(d.startswith("category") and len(others[d]) == 2 and not i for d, i in place.items())
+                # Each axis's law holds zeros for the terms of the others, and a value that is given is no estimate.
+                exists = np.nan_to_num(values.to_numpy()).any() or (values["note"] != "").any()
+                given = name == "dof" and (values.to_numpy()[:, 1] == values.to_numpy()[:, 2]).all()
+                if exists and not mirrored and not given:
+                    cells[cell] = values
     return cells
 
 
-def _term(cell: _Cell) -> str:
-    return cell[-1] if cell[0].startswith("gains") else cell[0]
+def _has_terms(cell: Entry) -> bool:
+    return bool(cell.dims) and "term" in cell.dims[-1].split("_")[:2]
 
 
-def _heading(fit: Estimate, cell: _Cell) -> list[str]:
+def _term(cell: Entry) -> str:
+    return str(cell.cell[-1]) if _has_terms(cell) else cell.name
+
+
+def _owner(fit: Estimate, cell: Entry) -> str:
+    """The response that a panel is about. A parameter is named for it, unless only one response can have it."""
+    if "response" in cell.dims:
+        return cell.coords["response"]
+    responses = fit.model.responses
+    named = [name for name in responses if len(responses) > 1 and cell.name.partition("_")[2] == name]
+    if cell.name.startswith("observation"):
+        return [*named, *(each.response for each in fit.layout.blocks if each.softmax and each.response)][0]
+    return [*named, *fit.encoding.pooled, *responses][0]
+
+
+def _heading(fit: Estimate, cell: Entry) -> list[str]:
     """The lines of a panel's title."""
-    name, *coordinates = cell
-    own = name.partition("_")[2]
-    if name.startswith("observation"):
-        response = own or next(each.response for each in fit.layout.blocks if each.softmax and each.response)
-        return [f"{response} = {coordinates[-1]}", *(f"given {value}" for value in coordinates[:-1])]
-    last = "noise" if name == "noise" else coordinates.pop()
-    return [*filter(None, [own]), *coordinates, "constant" if last == "1" else last]
+    owner, lines = _owner(fit, cell), [str(value) for value in cell.cell]
+    if cell.name.startswith("observation"):
+        return [f"{owner} = {lines[-1]}", *(f"given {value}" for value in lines[:-1])]
+    name = cell.name.removesuffix(f"_{owner}") if len(fit.model.responses) > 1 else cell.name
+    words, own = parameter_words(name), [owner] * (name != cell.name)
+    if not _has_terms(cell):
+        return [*own, *lines, words]
+    return [*own, *[words] * (name != "gains"), *lines[:-1], "constant" if lines[-1] == "1" else lines[-1]]

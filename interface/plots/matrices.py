@@ -30,7 +30,7 @@ def plot_cross_scores(scores: pd.DataFrame, *, ax: Target = None) -> Drawn:
         panels.axes[0].add_patch(
             Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, color=INK, linewidth=1.5, clip_on=False)
         )
-    return panels.finish()
+    return panels.finish(heading=_seen(scores))
 
 
 def plot_confusion(counts: pd.DataFrame, *, ax: Target = None) -> Drawn:
@@ -40,7 +40,12 @@ def plot_confusion(counts: pd.DataFrame, *, ax: Target = None) -> Drawn:
     panels = _matrix(counts, values, Normalize(0, max(values.max(), 1)), words, "runs", ax, whole=True)
     same = np.equal.outer([str(name) for name in counts.index], [str(name) for name in counts.columns])
     right = f"{values[same].sum():g} of {values.sum():g} runs given to the right candidate"
-    return panels.finish(heading=right if same.any() else "")
+    return panels.finish(heading="\n".join(filter(None, [right * bool(same.any()), _seen(counts)])))
+
+
+def _seen(table: pd.DataFrame) -> str:
+    count = table.attrs.get("trained_on")
+    return f"The candidates were trained on {count:,} of these runs" if count else ""
 
 
 def _numbers(table: object, maker: str) -> np.ndarray:

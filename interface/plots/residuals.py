@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.special import betaincinv, ndtri
 
+from steersman.inference.results.summaries import tails
 from steersman.inference.selection.pseudo_residuals import Residuals
-from steersman.plots.intervals import tails
 from steersman.plots.panels import Drawn, Panels, Target, title
 from steersman.plots.style import BAND, GREY, INK, band_key, literal
 

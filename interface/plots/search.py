@@ -4,8 +4,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from steersman.inference.em.search import RIVALRY
-from steersman.inference.results.estimate import Estimate
-from steersman.inference.results.fit import Fit
+from steersman.inference.results.estimate import Estimate, checked_estimate
 from steersman.plots.panels import Drawn, Panels, Target, nats_axis, title
 from steersman.plots.style import BAND, GREY, INK, band_key
 
@@ -15,9 +14,8 @@ def plot_search(fit: Estimate, *, ax: Target = None) -> Drawn:
 
     Both measure the log posterior from the best optimum. A posterior shows the search that its chains started from.
     """
-    optimum = getattr(fit, "fit", fit)
-    if not isinstance(optimum, Fit):
-        raise ValueError(f"expected one fit or posterior, not {type(fit).__name__}")
+    if (optimum := checked_estimate(fit).optimum) is None:
+        raise ValueError("expected one fit or posterior, but these parameters come from no search of their own")
     panels = Panels(ax, 2, 2, size=(3.5, 2.4), margin=(0.5, 0.9))
     climb, optima = panels.axes
     objective = "log-likelihood" if optimum.model.prior is None else "log posterior"

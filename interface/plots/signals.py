@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from steersman.inference.results.estimate import Estimate, checked_runs
+from steersman.models.data.axes import on_axis, split_axis
 from steersman.models.data.runs import KEYS, Runs
 from steersman.models.terms.program import codes_of, numbers_of
 from steersman.plots.style import GREY, INK, Units, chosen, line_key, literal, tick_labels, with_unit
@@ -44,9 +45,10 @@ def shown_signals(runs: Runs, signals: Sequence[str] | str | None, fit: Estimate
     if signals is not None:
         return chosen(signals, columns, "signal")
     loop = []
-    for control in (name for name in columns if name.partition("_")[0] == "control" and runs.dt is not None):
-        axis = control.removeprefix("control")
-        loop += [*[name for name in (f"output{axis}", f"error{axis}") if name in columns][:1], control]
+    for signal, axis in map(split_axis, columns) if runs.dt is not None else ():
+        if signal == "control":
+            seen = [name for name in (on_axis("output", axis), on_axis("error", axis)) if name in columns]
+            loop += [*seen[:1], on_axis("control", axis)]
     if fit is not None:
         responses = fit.model.responses
         names = list(dict.fromkeys(loop + responses)) if loop else model_columns(fit)
@@ -114,8 +116,10 @@ class Timeline:
         axes.set_ylabel(with_unit(column, units))
 
     def reference_of(self, column: str) -> str | None:
-        reference = "reference" + column.removeprefix("output")
-        return reference if column.partition("_")[0] == "output" and reference in self.run.frame else None
+        signal, axis = split_axis(column)
+        return (
+            on_axis("reference", axis) if signal == "output" and on_axis("reference", axis) in self.run.frame else None
+        )
 
     def keys(self, columns: Sequence[str]) -> list[Line2D]:
         return [line_key("reference", GREY)] if any(map(self.reference_of, columns)) else []

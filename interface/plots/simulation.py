@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from steersman.inference.results.estimate import Estimate, checked_estimate
+from steersman.inference.results.summaries import tails
 from steersman.inference.simulation.simulate import simulate
 from steersman.models.data.runs import Runs
 from steersman.models.plants.dynamics import Hold
 from steersman.models.terms.program import numbers_of
-from steersman.plots.intervals import tails
 from steersman.plots.panels import Drawn, Panels, Target, title
 from steersman.plots.signals import Span, Timeline, one_run, run_heading, shown_signals
 from steersman.plots.style import BAND, INK, SIMULATED, Units, band_key, line_key

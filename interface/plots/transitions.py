@@ -7,8 +7,10 @@ from scipy.special import softmax
 
 from steersman.inference.decoding.batch import decode
 from steersman.inference.results.estimate import Estimate, checked_estimate
+from steersman.inference.results.moves import is_tabular
+from steersman.models import limits
 from steersman.models.data.runs import Runs
-from steersman.plots.intervals import band_of, draw_band, draw_forest, parameter_intervals, plausible_points, summary_of
+from steersman.plots.intervals import draw_band, draw_forest, parameter_intervals
 from steersman.plots.panels import Drawn, Panels, Target, title
 from steersman.plots.style import (
     GREY,
@@ -24,6 +26,7 @@ from steersman.plots.style import (
 )
 
 _STEPS, _BINS = 80, 30
+_MOST_VALUES = 5 * 10**7
 _STRIP = 0.13  # the height of the histogram beneath the probabilities
 _WEIGHING_DRAWS = 10  # Where the data lie needs no precision.
 
@@ -52,8 +55,7 @@ def plot_transitions(
     """
     names = checked_estimate(fit).model.mode_names
     origins = list(range(len(names))) if from_mode is None else [fit.model.mode_index(from_mode)]
-    tabular = all(block.terms == len(block.basis.anchors) for block in fit.layout.moves)
-    if tabular and "transition" in fit.parameters.named and context is None:
+    if is_tabular(fit.layout) and "transition" in fit.parameters.named and context is None:
         return _table(fit, origins, probability, ax)
     if runs is None:
         raise ValueError("give runs too, which set the range of the context")
@@ -61,7 +63,9 @@ def plot_transitions(
     terms = list(fit.parameters.named["transition_weights"].coords["context"])
     values, leaving = _contexts(fit, runs, terms)
     means = leaving @ values.T / leaving.sum(axis=1, keepdims=True)
-    drawn = fit.parameters.named["transition_weights"].value(fit.layout.natural(plausible_points(fit, draws)))
+    points = fit.plausible_points(draws)
+    limits.check("draws", len(points) - 1, _MOST_VALUES // (len(names) * max(_STEPS, len(names) * len(terms))))
+    drawn = fit.parameters.arrays(points)["transition_weights"]
     if context is None:
         weights = drawn.mean(axis=0)[origins]
         spreads = np.sqrt([np.average((values.T - means[k]) ** 2, axis=0, weights=leaving[k]) for k in origins])
@@ -76,11 +80,18 @@ def plot_transitions(
     for number, (axes, (term, origin)) in enumerate(zip(panels.axes, cells, strict=True)):
         x = np.linspace(*_bulk(values[term], leaving[origin]), _STEPS)
         contexts = np.where(np.arange(len(terms)) == term, x[:, None], means[origin])
-        band = band_of(fit, _chances(fit, origin, contexts, drawn), probability)
+        band = fit.band(_chances(fit, origin, contexts, drawn), probability)
         counts, edges = np.histogram(values[term], _BINS, (x[0], x[-1]), weights=leaving[origin])
         axes.stairs(_STRIP * (0.85 * counts / counts.max() - 1), edges, baseline=-_STRIP, fill=True, color=GREY)
         axes.axhline(0, color=GREY, linewidth=0.5)
-        for mode in np.flatnonzero(fit.model.allowed[origin]):
+        own = (
+            entry
+            for entry in fit.entries
+            if entry.name == "transition_weights" and entry.cell[::2] == (names[origin], terms[term])
+        )
+        if reason := max(map(fit.why_empty, own)):
+            axes.text(0.5, 0.55, reason, transform=axes.transAxes, ha="center", fontsize="x-small")
+        for mode in () if reason else np.flatnonzero(fit.model.allowed[origin]):
             draw_band(axes, x, band[..., mode], MODE_COLOURS[mode])
         axes.set(
             xlim=(x[0], x[-1]),
@@ -123,14 +134,15 @@ def _chances(fit: Estimate, origin: int, contexts: np.ndarray, weights: np.ndarr
 
 
 def _table(fit: Estimate, origins: list[int], probability: float, ax: Target) -> Drawn:
-    names, table = fit.model.mode_names, parameter_intervals(fit, summary_of(fit, probability), "transition")
+    names, table = fit.model.mode_names, parameter_intervals(fit.individual, "transition", probability)
     if "input" not in table.dims:
         table = table.expand_dims(input=[""])
     labels = tick_labels(table["input"].to_numpy())
     height = max(1.4, len(labels) * (0.2 + 0.12 * len(names)))
     panels = Panels(ax, len(origins), 4, size=(2.7, height), margin=(1.3, 1.2), sharey=True)
     for axes, origin in zip(panels.axes, origins, strict=True):
-        draw_forest(axes, labels, table.isel(from_mode=origin).to_numpy())
+        own = table.isel(from_mode=origin)
+        draw_forest(axes, labels, own.to_numpy(), np.atleast_2d(own["note"].to_numpy()))
         axes.set(xlim=(-0.03, 1.03), xlabel=f"P(next mode), {probability:.0%} interval")
         title(axes, f"From {mode_label(names[origin], 20)}")
     inputs = [term for term in dict.fromkeys(fit.layout.moves[0].columns.terms) if term != "1"]

@@ -7,14 +7,15 @@ from scipy import sparse
 
 from steersman.inference.operators.evidence import run_labels
 from steersman.inference.results.estimate import Estimate, checked_estimate, checked_runs
-from steersman.models import checks
+from steersman.models import checks, limits
 from steersman.models.data.runs import Runs
-from steersman.plots.intervals import band_of, caveat, draw_band, plausible_points
+from steersman.plots.intervals import caveat, draw_band
 from steersman.plots.panels import Drawn, Panels, Target, title
 from steersman.plots.segmentation import BELIEFS
 from steersman.plots.style import INK, MODE_COLOURS, MODE_MARKERS, band_key, line_key, literal, mode_keys
 
 _MOST_GROUPS = 24
+_MOST_VALUES = 10**8
 
 
 def plot_trust(
@@ -62,9 +63,10 @@ def plot_trust(
         passes = (problem.smooth(point, belief) for (_, problem), point in zip(parts, points, strict=True))
         return means(np.concatenate([getattr(passed, belief) for passed in passes]))
 
-    drawn = zip(*(plausible_points(own, draws) for own, _ in parts), strict=True)
+    drawn = list(zip(*(own.plausible_points(draws) for own, _ in parts), strict=True))
+    limits.check("draws times groups times trials", len(drawn) * len(names) * longest, _MOST_VALUES // fit.layout.modes)
     band, x = (
-        band_of(fit, np.array([beliefs(list(points)) for points in drawn]), probability),
+        fit.band(np.array([beliefs(list(points)) for points in drawn]), probability),
         np.arange(1, longest + 1),
     )
     keys: list = [*mode_keys(fit.model.mode_names, points=True), band_key(f"{probability:.0%} interval")]

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from steersman.inference.results.summaries import mode_notes
 from steersman.inference.selection.ranking import NEGLIGIBLE
 from steersman.models.data.runs import brief_list
 from steersman.reporting.analysis import Analysis
@@ -19,6 +18,13 @@ type Tables = Mapping[str, pd.DataFrame]
 _RESIDUAL_LEVEL, _CORRELATED, _SPREAD = 0.002, 0.1, (0.8, 1.25)
 _FLIES_ALIKE = (2 / 3, 1.5)  # simulated over recorded RMS error
 _DIVERGED = 0.05
+_MODE_DOUBTS = {
+    ("filtered",): "The control was low-pass filtered after recording for {}, so the gains are left empty.",
+    ("modes_are_people",): "The modes of {} are people, not states that a person moves between.",
+    ("not_identified", "misnamed_modes", "unused_mode", "indistinct_modes"): (
+        "Some modes are unused, alike or not identified for {}; see the notes beside the estimates."
+    ),
+}
 _percent = "{:.0%}".format
 
 
@@ -98,8 +104,8 @@ def _modes(analysis: Analysis) -> str:
         return ""
     unit = "trials" if analysis.first.dt is None else "s"
     parts = [
-        f"{f'“{mode}”' if isinstance(mode, str) else f'mode {mode}'} takes {spread(shares[mode], _percent)} of the "
-        f"time, in stays of {spread(stays[mode], _rough)} {unit}"
+        f"{f'“{mode}”' if isinstance(mode, str) else f'mode {mode}'} takes {spread(shares[mode], _percent)} of the time"
+        + (f", in stays of {spread(stays[mode], _rough)} {unit}" if stays[mode].notna().any() else "")
         for mode in shares
     ]
     text = ("Across operators, " if len(shares) > 1 else "On average, ") + "; ".join(parts) + "."
@@ -226,7 +232,7 @@ def _sampler(analysis: Analysis, tables: Tables) -> Check:
             "No posterior was sampled. Intervals come from the curvature at the optimum, and are rough for rare modes."
         )
         return Check("Sampling", False, text)
-    failed = [hasattr(each, "diagnostics") and not each.diagnostics.ok for each in analysis.estimates.values()]
+    failed = [each.diagnostics is not None and not each.diagnostics.ok for each in analysis.estimates.values()]
     fewest = facts[["ess_bulk", "ess_tail"]].min(axis=None)
     figures = (
         f"R-hat is at most {facts['r_hat'].max():.3f}, with at least {fewest:,.0f} effective draws "
@@ -239,11 +245,10 @@ def _sampler(analysis: Analysis, tables: Tables) -> Check:
 
 
 def _distinct(analysis: Analysis) -> Check:
-    names, fits = list(analysis.fits), analysis.fits.values()
-    doubts = _naming(
-        pd.Series([bool(mode_notes(fit)) for fit in fits], names),
-        "Some modes are unused, alike or not identified for {}; see the notes beside the estimates.",
-    )
+    codes = [{note.code for note in fit.notes} for fit in analysis.fits.values()]
+    names, doubts = list(analysis.fits), []
+    for kinds, text in _MODE_DOUBTS.items():
+        doubts += _naming(pd.Series([not found.isdisjoint(kinds) for found in codes], names), text)
     doubts += _naming(
         pd.Series([len(each.rivals) > 0 for each in analysis.estimates.values()], names),
         "Another optimum is nearly as good for {}, so the modes have more than one reading.",

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 import steersman as sm
-from steersman.inference.results.display import by_mode
+from steersman.inference.results.display import by_mode, parameter_words
+from steersman.inference.results.entries import Entry
 from steersman.models.data.runs import Runs, brief_list
 from steersman.plots.closed_loop import MEASURES
 from steersman.plots.signals import one_run
@@ -130,7 +131,7 @@ def _estimates(analysis: Analysis, units: Units) -> list[Block]:
             " has no finite static gain."
         )
     unit = "trials" if analysis.first.dt is None else "seconds"
-    text += f" Dwell times are mean stays, in {unit}; a run's end cuts one short."
+    text += f" Dwell times are mean stays, in {unit}; a move's chance is its average over the fitted runs."
     if len(analysis.estimates) > 1:
         text += " Each operator is fitted alone, so one person's mode 1 need not do the job of another's."
     training = {EVERYONE: analysis.plan.training} if analysis.plan.pooled else analysis.plan.training.split()
@@ -142,10 +143,13 @@ def _estimates(analysis: Analysis, units: Units) -> list[Block]:
 
 def _operator(analysis: Analysis, name: Any, runs: Runs, units: Units) -> list[Block]:
     estimate = analysis.estimates[name]
-    cells = by_mode(estimate, analysis.summaries[name], lambda value, _, *rest: interval(value, *rest))
-    if analysis.trust is not None:  # These have a section of their own.
-        cells = cells[~cells.index.str.match(r"(initial|transition|observation)(\[|$)")]
-    cells = cells.rename(index=_parameter, columns=lambda mode: mode if isinstance(mode, str) else f"mode {mode}")
+    elsewhere = () if analysis.trust is None else analysis.trust.named  # These have a section of their own.
+    cells = by_mode(
+        estimate,
+        lambda value, _, *rest: interval(value, *rest),
+        lambda row: None if row.name in elsewhere else _parameter(row),
+    )
+    cells = cells.rename(columns=lambda mode: mode if isinstance(mode, str) else f"mode {mode}")
     blocks = [Text(estimate.headline, "detail"), *notes(estimate.notes if analysis.trust is None else [])]
     blocks.append(table(cells, f"The estimates for {name}.", "parameters"))
     switching, run = analysis.model.mode_count > 1, one_run(runs, None, None)
@@ -159,7 +163,7 @@ def _operator(analysis: Analysis, name: Any, runs: Runs, units: Units) -> list[B
         )
     if len(analysis.estimates) == 1:
         blocks.append(picture("The estimates, with 90% intervals.", sm.plot_gains, estimate, units=units))
-        if analysis.summaries[name].index.str.startswith("static_gain").any() and estimate.dt is not None:
+        if any(entry.name == "static_gain" for entry in estimate.table()["entry"]) and estimate.dt is not None:
             caption = "Each mode's frequency response, if that mode were held."
             blocks.append(picture(caption, sm.plot_frequency_response, estimate))
         if switching:
@@ -171,14 +175,10 @@ def _operator(analysis: Analysis, name: Any, runs: Runs, units: Units) -> list[B
     return blocks
 
 
-def _parameter(label: str) -> str:
-    """`gains[lag(error, 2)]` as `gain: lag(error, 2)`. What is in the brackets may be the user's, and is kept."""
-    name, _, rest = label.partition("[")
-    name = {"gains": "gain", "dof": "degrees of freedom"}.get(name, name.replace("_", " "))
-    if name == "pole radius":
-        name, rest = "largest pole radius", rest.removesuffix("1]").removesuffix(", ")
-    rest = rest.removesuffix("]")
-    return f"{name}: {'constant' if rest == '1' and name == 'gain' else rest}" if rest else name
+def _parameter(row: Entry) -> str:
+    """Such as `gain: lag(error, 2)`."""
+    name, rest = parameter_words(row.name), ", ".join(str(value) for dim, value in row.coords.items() if dim != "pole")
+    return f"{name}: {'constant' if rest == '1' and row.name == 'gains' else rest}" if rest else name
 
 
 def _differences(analysis: Analysis, tables: Tables, found: Mapping[str, str], units: Units) -> list[Block]:

@@ -6,6 +6,8 @@ A step works on plain values and arrays alone. It must not use the library's cla
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from steersman.storage.document import Document
 
 
@@ -19,14 +21,23 @@ def _encoding_from_1(encoding: dict[str, Any]) -> None:
 def _from_1(document: Document) -> None:
     _encoding_from_1(document.facts["encoding"])
     groups = document.groups
+    unknown: dict[str, Any] = {"filtered": [], "training": None}
     if "fit" in groups:
-        groups["fit"].attrs = groups["fit"].attrs["facts"]
+        groups["fit"].attrs = groups["fit"].attrs["facts"] | unknown
+    if "behaviour" in groups:
+        # Its stays ended with the runs. Those in the optimum's counts give the factor by which that shortened them.
+        starts, switches = groups["fit"]["starts"].to_numpy(), groups["fit"]["switches"].to_numpy()
+        samples, staying, moves = starts + switches.sum(axis=0), np.diag(switches), switches.sum(axis=1)
+        factor = moves * (samples - staying) / np.maximum((moves - staying) * samples, 1e-100)
+        groups["behaviour"]["dwell_time"] = groups["behaviour"]["dwell_time"] * factor
     if "diagnostics" in groups:
         labels = groups["diagnostics"]["label"].to_numpy().tolist()
         groups["diagnostics"] = groups["diagnostics"].drop_vars("label").assign_attrs(labels=labels)
     if document.kind == "operatorposterior":
         document.kind, keys = "operator_posterior", ("chains", "who", "notes", "unidentified")
-        groups["coordinates"].attrs = dict(zip(keys, groups["coordinates"].attrs["facts"], strict=True))
+        facts = dict(zip(keys, groups["coordinates"].attrs["facts"], strict=True))
+        notes = [{"code": "unknown", "text": text} for text in facts["notes"]]
+        groups["coordinates"].attrs = facts | unknown | {"notes": notes}
 
 
 _STEPS: list[Callable[[Document], None]] = [_from_1]

@@ -13,14 +13,29 @@ from steersman.inference.results.diagnostics import Diagnostics
 from steersman.inference.results.estimate import Estimate
 from steersman.inference.results.fit import Fit
 from steersman.inference.results.members import Members
+from steersman.inference.results.moves import Moves
 from steersman.inference.results.operator_posterior import OperatorPosterior
 from steersman.inference.results.population import Population
 from steersman.inference.results.population_draws import Draws
 from steersman.inference.results.posterior import Posterior
+from steersman.inference.results.training import Scale, Training
 from steersman.inference.results.trees import legal
 from steersman.models import checks
+from steersman.models.notes import Note
 from steersman.storage.document import Document
-from steersman.storage.encoding_schema import AS_IS, FLAG, NUMBER, Record, Value, list_of, read_encoding, write_encoding
+from steersman.storage.encoding_schema import (
+    AS_IS,
+    FLAG,
+    NUMBER,
+    SIZE,
+    Record,
+    Value,
+    by_name,
+    list_of,
+    optional,
+    read_encoding,
+    write_encoding,
+)
 from steersman.storage.migrations import FORMAT
 
 _Groups = dict[str, xr.Dataset]
@@ -43,6 +58,30 @@ class Group:
         return arrays | {name: held.read(group.attrs[key], key) for key, (name, held) in self.facts.items()}
 
 
+_NOTE = Value(lambda saved, _: Note(saved["code"], saved["text"]), lambda note: {"code": note.code, "text": str(note)})
+_SCALE = Record(Scale, {"mean": ("mean", NUMBER), "spread": ("spread", SIZE), "within": ("within", SIZE)})
+_TRAINING = Record(
+    Training,
+    {
+        "operators": ("operators", _COUNT),
+        "by_operator": ("by_operator", NUMBER),
+        "digests": ("digests", _LIST),
+        "scales": ("scales", by_name(_SCALE)),
+    },
+)
+_FROM_THE_DATA: dict[str, tuple[str, Value | Record]] = {
+    "unidentified": ("unidentified", _LIST),
+    "filtered": ("filtered", _LIST),
+    "training": ("training", optional(_TRAINING)),
+}
+_MOVES = Group(
+    {
+        "visits": ("visits", ("input", "from_mode")),
+        "chances": ("chances", ("input", "from_mode", "to_mode")),
+        "slopes": ("slopes", ("input", "from_mode", "to_mode", "mode", "term")),
+    },
+    {},
+)
 _POINTS = {"points": ("points", ("draw", "free"))}
 _ESTIMATE = Group(_POINTS, {})
 _FIT = Group(
@@ -59,7 +98,7 @@ _FIT = Group(
         "converged": ("converged", FLAG),
         "samples": ("samples", _COUNT),
         "unscored": ("unscored", _COUNT),
-        "unidentified": ("unidentified", _LIST),
+        **_FROM_THE_DATA,
     },
 )
 _OPTIMA = {"log_posterior": "log_posterior", "found": "found"}  # key: column
@@ -81,8 +120,8 @@ _OPERATOR = Group(
     {
         "chains": ("chains", Value(checks.whole)),
         "who": ("who", AS_IS),
-        "notes": ("notes", AS_IS),
-        "unidentified": ("unidentified", _LIST),
+        "notes": ("inherited", list_of(_NOTE)),
+        **_FROM_THE_DATA,
     },
 )
 
@@ -97,13 +136,14 @@ def _read_estimate(layout: Layout, groups: _Groups) -> Estimate:
 
 def _write_fit(fit: Fit) -> _Groups:
     optima = {key: ("optimum", fit.optima[column].to_numpy()) for key, column in _OPTIMA.items()}
-    return {"fit": _FIT.write(fit).assign(optima)}
+    return {"fit": _FIT.write(fit).assign(optima)} | ({"moves": _MOVES.write(fit.moves)} if fit.moves else {})
 
 
 def _read_fit(layout: Layout, groups: _Groups) -> Fit:
     fields = _FIT.read(groups["fit"])
     optima = pd.DataFrame({column: groups["fit"][key].to_numpy() for key, column in _OPTIMA.items()})
-    return Fit(layout, fields.pop("point")[None], optima=optima, **fields)
+    moves = Moves(**_MOVES.read(groups["moves"])) if "moves" in groups else None
+    return Fit(layout, fields.pop("point")[None], optima=optima, moves=moves, **fields)
 
 
 def _write_sampled(result: Posterior | Population) -> _Groups:
@@ -128,7 +168,11 @@ def _read_sampled(layout: Layout, groups: _Groups) -> dict[str, Any]:
 
 def _write_posterior(posterior: Posterior) -> _Groups:
     rivals = {f"rival_{n}": (("rival_chain", "rival_draw", "free"), each) for n, each in enumerate(posterior.rivals, 1)}
-    behaviour = {key: (("draw", "mode"), posterior.behaviour[name]) for key, name in _BEHAVIOUR.items()}
+    behaviour = {
+        key: (("draw", "mode"), posterior.behaviour[name])
+        for key, name in _BEHAVIOUR.items()
+        if name in posterior.behaviour
+    }
     coordinates = _ESTIMATE.write(posterior).assign(rivals)
     return {**_write_sampled(posterior), "coordinates": coordinates, "behaviour": xr.Dataset(behaviour)}
 
@@ -139,7 +183,9 @@ def _read_posterior(layout: Layout, groups: _Groups) -> Posterior:
         layout,
         **_ESTIMATE.read(group),
         **_read_sampled(layout, groups),
-        behaviour={name: groups["behaviour"][key].to_numpy() for key, name in _BEHAVIOUR.items()},
+        behaviour={
+            name: groups["behaviour"][key].to_numpy() for key, name in _BEHAVIOUR.items() if key in groups["behaviour"]
+        },
         rivals=[group[f"rival_{n}"].to_numpy() for n in range(1, len(group))],
     )
 

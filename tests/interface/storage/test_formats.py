@@ -16,6 +16,13 @@ FIXTURES = Path(__file__).parents[2] / "fixtures"
 SCORES = sorted(FIXTURES.glob("format_*/expected/*_scores.csv"))
 
 
+def without_changes_since_format_1(summary, expected):
+    """A run's end no longer shortens a stay, and a chance that holds only at the mean context says so."""
+    stays = expected.index[expected.index.str.startswith("dwell_time")]
+    assert (summary.loc[stays, "estimate"] > expected.loc[stays, "estimate"]).all()
+    return summary.drop(stays).replace({"note": {"at the mean context": ""}}), expected.drop(stays)
+
+
 @pytest.mark.parametrize("scores", SCORES, ids=lambda path: f"{path.parents[1].name}-{path.stem}")
 def test_a_saved_result_says_what_its_release_said(scores, tmp_path):
     folder, name = scores.parents[1], scores.stem.removesuffix("_scores")
@@ -34,7 +41,10 @@ def test_a_saved_result_says_what_its_release_said(scores, tmp_path):
             expected = pd.read_csv(
                 folder / "expected" / f"{name}_summary.csv", index_col=0, dtype={"note": str}
             ).fillna({"note": ""})
-            pd.testing.assert_frame_equal(result.summary(), expected, check_dtype=False, rtol=1e-5, atol=1e-9)
+            summary = result.summary()
+            if folder.name == "format_1":
+                summary, expected = without_changes_since_format_1(summary, expected)
+            pd.testing.assert_frame_equal(summary, expected, check_dtype=False, rtol=1e-5, atol=1e-9)
 
 
 def test_every_fixture_has_its_scores():
