@@ -12,7 +12,9 @@ _LONG = [*_NINES, *(nines - 1 for nines in _NINES[1:3]), 99.9, 99.99, 999.9, 999
 _LONG += [777, 888, 997, 7777, 8888]
 # Surveys use these too, but only beside a short scale are they sure to be no answers.
 _SHORT = [-1, -7, -8, -9, 66, 77, 88, 97, 98]
-_CODES = np.array([*_LONG, *(-code for code in _LONG), -66, -77, -88, -97, -98, *_SHORT])
+# A logger's largest integers, which are also where a stick stops.
+_INTEGER_ENDS = [-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1]
+_CODES = np.array([*_INTEGER_ENDS, *_LONG, *(-code for code in _LONG), -66, -77, -88, -97, -98, *_SHORT])
 
 
 def refuse_codes(frame: pd.DataFrame, options: ReadingOptions) -> None:
@@ -55,6 +57,8 @@ def _outlying(values: np.ndarray, codes: np.ndarray) -> float | None:
         if end in _SHORT:
             scale = not np.any(rest % 1) and high <= 12 and low >= (1 if end == -1 else 0) and -end != high
             outlying = scale and len(rest) >= (4 if end == -1 else 2)
+        elif end in _INTEGER_ENDS:
+            outlying = len(rest) >= 10 and max(low - end, end - high) > 20 * (high - low)
         elif abs(end) < 999 and -end in (low, high):
             outlying = False  # The two stops of a device.
         else:

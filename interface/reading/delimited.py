@@ -47,6 +47,9 @@ def read_delimited(path: Path, options: ReadingOptions) -> list[SourceTable]:
     width = len(heading.names) if "".join(body[0][len(heading.names) :]).strip() else len(body[0])
     quoted = any('"' in line for line in lines[heading.start :])
     cells = _parse(path, heading, width, separator, decimal, quoted, options)
+    if not any("cut short" in note for note in heading.notes) and _ends_in_a_cut_number(path, body, separator):
+        heading.notes.append("Left out the last line, which is cut short.")
+        cells = cells[:-1]
     frame = cells.to_pandas(split_blocks=True, self_destruct=True)
     frame = frame.assign(**{name: frame.iloc[:, position] for name, position in heading.copies.items()})
     if heading.row_names and frame.iloc[:, 0].dtype.kind == "i":
@@ -125,6 +128,21 @@ def _may_have_row_names(lines: list[str], separator: str) -> bool:
         return True
     counts = separator in " \t" and names == [str(number + 1) for number in range(len(names))]
     return counts and not re.match(r"(?i)trial|frame|sample|index|n\b", lines[0])
+
+
+def _ends_in_a_cut_number(path: Path, body: list[list[str]], separator: str) -> bool:
+    """Whether the file stops at a bare sign or exponent, or short of the decimals that the other rows all have."""
+    above = [row[-1].strip() for row in body[:-1] if row]
+    if is_compressed(path) or len(above) < 10 or not all(map(NUMBER_LIKE.fullmatch, above)):
+        return False
+    with open(path, "rb") as stream:
+        stream.seek(max(path.stat().st_size - 64, 0))
+        *_, cell = stream.read().decode("ascii", "replace").split(separator)
+    if not re.fullmatch(r"[-+\d.,eE]+", cell):
+        return False
+    decimals = {len(match[1]) if (match := re.search(r"[.,](\d+)$", each)) else 0 for each in above}
+    fixed = decimals.pop() if len(decimals) == 1 and any(each.endswith("0") for each in above) else 0
+    return not cell[-1].isdigit() or (fixed > 1 and not re.search(rf"[.,]\d{{{fixed}}}", cell))
 
 
 def _check_size(path: Path, heading: Heading, line_length: float, options: ReadingOptions) -> None:

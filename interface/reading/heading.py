@@ -33,7 +33,8 @@ def find_heading(rows: list[list[str]], options: ReadingOptions, *, row_names: b
     usual = Counter(len(rows[index]) for index in filled[len(filled) // 2 :]).most_common(1)
     # A row with the table's cells is data, whatever it starts with.
     full = {index for index in filled if len(rows[index]) == usual[0][0] and any(rows[index][1:])}
-    content = [i for i in filled if not is_comment(rows[i]) or (i in full and not re.match(r"[#%]+\s", rows[i][0]))]
+    marked = {index for index in full if _numbers(rows[index]) or not re.match(r"[#%]+\s", rows[index][0])}
+    content = [index for index in filled if index in marked or not is_comment(rows[index])]
     if not content:
         raise ValueError("it holds no data")
     body = [rows[index] for index in content[len(content) // 2 :]]
@@ -73,9 +74,6 @@ def find_heading(rows: list[list[str]], options: ReadingOptions, *, row_names: b
     elif header is not None and len(below) > 1 and _holds_units(rows[below[0]], rows[below[1]]):
         notes.append("Took the row under the header for units.")
         stated.append(rows[below.pop(0)] + [""] * len(names))
-    # Whether a marked row with the table's cells is a comment is judged with the others, once its column is known.
-    if header is not None and len(stated) == 1:
-        below[0] = min(below[0], next((i for i in sorted(full) if i > header and _numbers(rows[i])), below[0]))
     if header is not None and any(map(is_comment, rows[header + 1 : below[0]])):
         notes.append("Left out the comments under the header.")
     if header is not None and content[0] < header:

@@ -70,6 +70,8 @@ def _as_columns(value: dict[str, Any]) -> list[dict[str, Any]]:
     """The rows of a whole table that is written column by column, or none if it is not."""
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
         return [_flat(dict(zip(value["columns"], row, strict=True))) for row in value["data"]]
+    if value and all(name.isdecimal() and isinstance(item, dict) for name, item in value.items()):
+        return _records(list(value.values()))
     if value and all(isinstance(item, dict) and all(map(str.isdecimal, item)) for item in value.values()):
         return pd.DataFrame(value).to_dict("records")
     lists = {name: item for name, item in value.items() if isinstance(item, list) and item}

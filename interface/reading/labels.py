@@ -36,7 +36,7 @@ def label_tables(tables: list[SourceTable], options: ReadingOptions) -> list[str
     for table in tables:
         index = sources[table.path or table.name]
         with blame(table.name):
-            _add_labels(table, stems[index] if named else str(index + 1))
+            _add_labels(table, stems[index] if named else str(index + 1), options)
     return notes
 
 
@@ -91,7 +91,7 @@ def _label_people_by_path(tables: list[SourceTable]) -> list[str]:
     return []
 
 
-def _add_labels(table: SourceTable, default_run: str) -> None:
+def _add_labels(table: SourceTable, default_run: str, options: ReadingOptions) -> None:
     frame = table.frame
     for name, label in table.labels.items():
         if name in frame:
@@ -108,7 +108,7 @@ def _add_labels(table: SourceTable, default_run: str) -> None:
         else:
             frame[key] = _constant(default, len(frame))
             table.defaults.append(key)
-    others = ("session", "block", "trial") if "time" in frame else ("session", "block")
+    others = ("session", "block", "trial") if options.rate else ("session", "block")
     for other in (name for name in others if name in frame and "run" in table.defaults):
         table.notes.append(f"No run column; if it is {other}, set columns= (--column run={other}).")
 

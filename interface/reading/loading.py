@@ -54,8 +54,11 @@ def load_tables(
             tables.append((table, doubtful))
             rows, cells = options.rows_read + len(table.frame), options.cells_read + table.frame.size
             options = replace(options, rows_read=rows, cells_read=cells)
-    if not tables:
-        raise next(iter(failures.values()))
+    if failures and all(doubtful and not any(map(is_ours, table.frame)) for table, doubtful in tables):
+        # Nothing shows what a recording looks like here, so the largest file is taken for one.
+        largest = max((part for part, _, _ in parts if isinstance(part, Path)), key=lambda path: path.stat().st_size)
+        if largest in failures:
+            raise failures[largest]
 
     usual = _usual_columns([table for table, doubtful in tables if not doubtful] or [table for table, _ in tables])
     for path, failure in failures.items():

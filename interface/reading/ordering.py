@@ -1,5 +1,6 @@
 """Bring each run's rows together, in the order of their times or trials, with one row for each."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from steersman.models.data.runs import KEYS, Runs, has_trial_numbers
 from steersman.reading.labels import is_person_column
+from steersman.reading.names import SIGNAL, tidy_name
 from steersman.reading.source_table import run_at
 from steersman.reading.sources import natural_key
 
@@ -33,6 +35,21 @@ def _refuse_pasted_twice(runs: Runs, number: np.ndarray) -> None:
             f"the rows of {run_at(runs.frame, runs.bounds[again.argmax()])} come twice; "
             "remove one copy, or number the rows in a column named trial"
         )
+
+
+def refuse_unnamed_order(runs: Runs) -> None:
+    """Refuse trials that would be taken in the file's order, if a column seems to give another."""
+    frame = runs.frame
+    for name in frame if "time" not in frame and "trial" not in frame else ():
+        counts = re.fullmatch(r"trial_?(n|no|nr|num|number|index|idx|count)|n_?trial", tidy_name(name))
+        if frame[name].dtype.kind in "if" and (counts or tidy_name(name) == "timestamp"):
+            steps = np.delete(np.diff(frame[name].to_numpy()), runs.bounds[1:-1] - 1)
+            if (steps < 0).any():
+                raise ValueError(
+                    f"the rows are not in the order of {name!r}; number the trials with columns= "
+                    f"(--column trial={name if counts else 'NAME'}), or keep the rows' order with "
+                    "columns={'trial': None} (--column trial=)"
+                )
 
 
 def order_rows(runs: Runs, *, events: bool = False) -> Runs:
@@ -115,7 +132,7 @@ def _refuse_restart(frame: pd.DataFrame, start: int, end: int, rows: np.ndarray,
 def _unlabelled(rows: pd.DataFrame, order: str) -> str:
     """Advice for a run that seems to be several, naming the column that best tells them apart."""
     rows = rows.head(200_000)
-    counts = {name: rows[name].nunique() for name in rows if name not in (*KEYS, order)}
+    counts = {name: rows[name].nunique() for name in rows if name not in (*KEYS, order) and not SIGNAL.fullmatch(name)}
     clashes = rows.duplicated(order).sum()
     left = {
         name: rows.duplicated([name, order]).sum()

@@ -61,23 +61,32 @@ def _empty_or_comment(frame: pd.DataFrame) -> np.ndarray:
 
 
 def _last_summaries(frame: pd.DataFrame) -> dict[int, str]:
-    """The rows at the end that begin with a word such as Mean, which stands nowhere else in its column."""
-    found = {}
-    for row in range(len(frame) - 1, max(len(frame) - 1 - _LAST_ROWS, 0), -1):
-        name, word = next(iter(frame.iloc[row].dropna().items()), (None, None))
-        if not isinstance(word, str) or not (_SUMMARY.fullmatch(word) or _SHORT_SUMMARY.fullmatch(word)):
+    """The rows at the end that begin with a word such as Mean, which stands nowhere else in its column.
+
+    In any language, such a row shows itself by a label of its own and a fraction where all before it are whole.
+    """
+    found, last, sure = {}, frame.tail(10 * _LAST_ROWS), False
+    for back in range(1, min(_LAST_ROWS, len(frame) - 1) + 1):
+        name, word = next(iter(last.iloc[-back].dropna().items()), (None, None))
+        if not isinstance(word, str) or (last[name] == word).sum() > 1:
             break
-        if (frame[name] == word).sum() > 1:
+        named = _SUMMARY.fullmatch(word) or _SHORT_SUMMARY.fullmatch(word)
+        averaged = name in KEYS and _odd_fractions(last, name, -back) >= (1 if named else 2)
+        if not (named or averaged) or (frame[name] == word).sum() > 1:
             break
-        found[row] = word
-    sure = len(found) > 1 or any(map(_SUMMARY.fullmatch, found.values()))
-    # A lone SD has empty cells under the text, or a fraction for its trial.
-    if found and not sure:
-        last = frame.iloc[-1]
-        sure = last.isna().sum() > frame.tail(50)[:-1].isna().sum(axis=1).max() or "." in f"{last.get('trial')}".rstrip(
-            "0."
-        )
-    return found if sure else {}
+        found[len(frame) - back] = word
+        sure = sure or averaged or bool(_SUMMARY.fullmatch(word))
+    # A lone Max may be a person.
+    return found if sure or len(found) > 1 else {}
+
+
+def _odd_fractions(rows: pd.DataFrame, label: str, row: int) -> int:
+    """How many of a row's cells are fractions in columns that are whole wherever a label has several rows."""
+    regulars = rows[label].duplicated(keep=False).to_numpy()
+    numbers = rows.drop(columns="time", errors="ignore").astype(str).apply(pd.to_numeric, errors="coerce").astype(float)
+    fractions = numbers % 1 > 0
+    whole = ~fractions[regulars].any() & (numbers[regulars].nunique() > 1)
+    return int((fractions.iloc[row] & whole).sum()) if regulars.sum() >= 10 else 0
 
 
 def _summaries_as_labels(frame: pd.DataFrame) -> dict[int, str]:
@@ -105,8 +114,8 @@ def _headers_again(frame: pd.DataFrame) -> np.ndarray:
         return np.zeros(len(frame), dtype=bool)
     named = np.zeros(len(frame), dtype=np.int32)
     for name, column in frame.items():
-        texts = column.cat.categories.astype(str).str.lower().str.lstrip("\ufeff")
-        named += np.append(texts.str.replace(r"\W+", "_", regex=True).str.match(re.escape(name)), False)[
-            column.array.codes
-        ]
+        # The header as it was before it was tidied: in any case, with any marks between words, and with a unit.
+        spelling = r"\W*" + r"[\W_]+".join(map(re.escape, name.split("_"))) + r"\s*([(\[].*)?"
+        is_name = column.cat.categories.astype(str).str.fullmatch(spelling, case=False)
+        named += np.append(is_name, False)[column.array.codes]
     return named > max(1, frame.shape[1] / 2)

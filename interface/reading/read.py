@@ -16,7 +16,7 @@ from steersman.reading.errors import add_errors, check_error
 from steersman.reading.joining import join_table
 from steersman.reading.labels import label_tables, refuse_unnamed_people, spelling_notes
 from steersman.reading.loading import Source, load_tables
-from steersman.reading.ordering import group_rows, order_rows
+from steersman.reading.ordering import group_rows, order_rows, refuse_unnamed_order
 from steersman.reading.source_table import ListedValues, ReadingOptions, SourceTable, Values, blame
 from steersman.reading.stacking import stack_tables
 from steersman.reading.units import PER_SECOND
@@ -101,6 +101,8 @@ def read_runs(
         with blame(name):
             runs = _as_runs(tables, notes, options)
             del tables
+            if not options.sets_aside("trial"):
+                refuse_unnamed_order(runs)
             runs = order_rows(runs, events=hold)
             for error in errors:
                 check_error(runs, error)

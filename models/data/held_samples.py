@@ -11,8 +11,9 @@ from steersman.models.data.intervals import SAME_RATE, clean_interval
 from steersman.models.data.runs import KEYS, Runs
 
 _MOST_STRETCHES = 24
-_FEWEST_CHANGES = 90
-_MOST_ROWS = 6000
+_FEWEST_CHANGES = 36
+_MOST_CHANGES = 1000
+_MOST_ROWS = 50_000
 _WINDOW = 30  # changes, over which a loop keeps time and a hand that pauses does not
 
 
@@ -76,7 +77,7 @@ def _shared_period(columns: list[np.ndarray], stretches: np.ndarray) -> float | 
     for index in long[:: len(long) // _MOST_STRETCHES + 1]:
         start, end = stretches[index : index + 2]
         heads = [values[start : min(end, start + _MOST_ROWS)] for values in columns]
-        if len(changes := _changes(heads)) > _FEWEST_CHANGES:
+        if len(changes := _changes(heads)[:_MOST_CHANGES]) > _FEWEST_CHANGES:
             periods.append(_period(heads, changes))
     held = np.array([period for period in periods if period])
     if len(held):
@@ -97,11 +98,13 @@ def _period(columns: list[np.ndarray], changes: np.ndarray) -> float | None:
         return None
     single = holds <= 1.4 * np.quantile(holds, 0.1) + 0.7
     moving = sliding_window_view(single, _WINDOW).all(axis=1)
-    if moving.sum() < _FEWEST_CHANGES - _WINDOW - 1:
+    if moving.sum() < 4:
         return None
     windows = sliding_window_view(changes[1:], _WINDOW + 1)[moving]
     period = float((windows[:, -1] - windows[:, 0]).mean() / _WINDOW)
-    on_time = np.ptp(windows - period * np.arange(_WINDOW + 1), axis=1) < max(1.5, 0.6 * period)
+    # Rare repeats can keep time by chance for a while, so a short record must be exact and repeat often.
+    slack = max(1.5, 0.6 * period) if len(windows) >= 2 * _WINDOW or period > 2.5 else 1.05 * (period > 1.4)
+    on_time = np.ptp(windows - period * np.arange(_WINDOW + 1), axis=1) < slack
     # A slow ramp on a coarse grid also changes on time, but always by one level.
     sizes = [np.abs(np.diff(values[changes])) for values in columns]
     varied = any(np.nanmax(size, initial=0) > 1.5 * size[size > 0].min(initial=np.inf) for size in sizes)

@@ -53,6 +53,13 @@ def test_trial_numbers_order_the_rows(trials, read_text, order):
     assert_same(read_text(csv(ORDERS[order](trials))), trials)
 
 
+def test_trial_numbers_under_another_name(trials, read_text):
+    text = csv(trials[::-1].rename(columns={"trial": "Trial Number"}))
+    with pytest.raises(ValueError, match="--column trial=trial_number"):
+        read_text(text)
+    assert_same(read_text(text, columns={"trial": "trial_number"}), trials)
+
+
 def test_a_missing_trial_is_a_gap(trials):
     runs = sm.read_runs(trials.drop(index=4))
     assert runs.stretches.tolist() == [0, 4, 11, 23, 35, 47] and "1 gap" in runs.describe()
@@ -88,7 +95,7 @@ def test_people_are_noticed_with_no_trial_numbers(trials):
     assert sm.read_runs(unnumbered, columns={"operator": None}).operators == [1]
 
 
-@pytest.mark.parametrize("colours", [["#FF0000"], ["#FF0000", "red"], ["%a", "#00FF00"]])
+@pytest.mark.parametrize("colours", [["#FF0000"], ["#FF0000", "red"], ["%a", "#00FF00"], ["# 1"]])
 def test_a_row_with_the_tables_cells_is_data(trials, read_text, colours):
     trials["operator"] = trials["operator"].replace({"ann": "#a3f"})
     assert_same(read_text(csv(trials)), trials)
@@ -97,12 +104,23 @@ def test_a_row_with_the_tables_cells_is_data(trials, read_text, colours):
 
 
 @pytest.mark.parametrize(
-    "rows", ["Mean,6.5,,4.1\nSD,3.5,,1.9\n", "\nM,,,4.1\nSD,,,1.9\nN,,,48\n", "SD,3.5,,1.9\n", ",,Average,4.1\n"]
+    "rows",
+    [
+        "Mean,6.5,,4.1\nSD,3.5,,1.9\n",
+        "\nM,,,4.1\nSD,,,1.9\nN,,,48\n",
+        "SD,3.5,,1.9\n",
+        ",,Average,4.1\n",
+        "Mittel,6.5,,4.1\n",
+    ],
 )
 def test_summary_rows_are_not_people(trials, read_text, rows):
     runs = read_text(csv(trials) + rows)
     assert_same(runs, trials)
     assert "summary row" in runs.describe()
+
+
+def test_labels_that_start_like_the_header_are_data(read_text):
+    assert len(read_text("operator,choice\noperator_1,choice_a\noperator_2,choice_b\n").frame) == 2
 
 
 def test_subtotals_go_but_a_person_called_max_stays(trials, read_text):
@@ -111,7 +129,7 @@ def test_subtotals_go_but_a_person_called_max_stays(trials, read_text):
     assert read_text(csv(trials.replace("di", "Mean"))).operators[-1] == "Mean"
 
 
-@pytest.mark.parametrize("code", [-1, -9, -99, -999, -9999, 99, 999, 9999, -999.9])
+@pytest.mark.parametrize("code", [-1, -9, -99, -999, -9999, 99, 999, 9999, -999.9, 8888])
 def test_codes_for_no_value_are_refused_until_explained(trials, code):
     coded = trials.assign(rating=trials["rating"].mask(trials.index == 14, code))
     with pytest.raises(ValueError, match=rf"'rating' holds {code} .*operator bo.*missing=.*valid="):

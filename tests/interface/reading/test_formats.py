@@ -36,7 +36,7 @@ def as_a_survey(frame):
 
 
 TEXTS = {
-    **{f"{o}.json": lambda frame, o=o: frame.to_json(orient=o) for o in ("records", "columns", "split")},
+    **{f"{o}.json": lambda frame, o=o: frame.to_json(orient=o) for o in ("records", "columns", "split", "index")},
     "table.json": lambda frame: frame.to_json(orient="table", index=False),
     "lists.json": lambda frame: json.dumps(frame.to_dict("list"), indent=2),
     "nested.json": nested,
@@ -60,6 +60,14 @@ def test_a_cut_last_line_is_left_out_and_named(study, read_text):
     runs = read_text(study.to_csv(index=False)[:-20])
     assert_same(runs, study[:-1])
     assert "line 161" in runs.describe()
+
+
+def test_a_last_line_cut_anywhere_gives_no_wrong_number(study, read_text):
+    text = study.drop(columns="split").assign(control=-study["control"].abs()).to_csv(index=False, float_format="%.4f")
+    whole = read_text(text).frame
+    for cut in range(1, 34):
+        found = read_text(text[:-cut]).frame.dropna()
+        assert_frame_equal(found, whole[: 160 if cut == 1 else 159])
 
 
 def test_an_old_workbook(trials, tmp_path):

@@ -86,6 +86,11 @@ def test_a_loop_logged_too_fast_is_read_at_its_own_rate(log_rate, phase):
     assert len(sm.read_runs(log, dt=1 / log_rate).frame) == len(log)
 
 
+@pytest.mark.parametrize(("loop_rate", "log_rate", "seconds"), [(10, 1000, 20), (20, 100, 3), (60, 100, 1)])
+def test_slow_loops_and_short_logs(loop_rate, log_rate, seconds):
+    assert sm.read_runs(logged(loop(loop_rate, seconds), loop_rate, log_rate)).dt == pytest.approx(1 / loop_rate)
+
+
 def test_a_control_alone_that_is_held_is_refused():
     log = logged(loop(60), 60, 100).assign(reference=lambda frame: np.sin(frame["time"]))
     with pytest.raises(ValueError, match="only at 60 Hz.*dt="):
