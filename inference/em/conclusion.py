@@ -58,7 +58,11 @@ def _on_the_training_runs(design: Design, part: Problem, point: np.ndarray) -> t
     if runs is None:
         return None, moves
     used = np.flatnonzero(np.diff(np.searchsorted(design.rows, runs.bounds)))
-    codes = pd.factorize(runs.frame["operator"].array[runs.bounds[:-1]])[0]
+    codes = (
+        pd.factorize(runs.frame["operator"].array.take(runs.bounds[:-1]))[0]
+        if len(used) > 1
+        else np.zeros(len(runs), int)
+    )
     people, share = len(set(codes[used].tolist())), 0.0
     if people > 1 and layout.modes > 1:
         share = operator_share(np.repeat(codes, np.diff(np.searchsorted(part.rows, runs.bounds))), smoothed())

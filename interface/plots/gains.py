@@ -17,7 +17,6 @@ from steersman.plots.style import GREY, Units, chosen, literal, mode_keys, tick_
 
 _MOST_COLUMNS = 5
 _MOST_ROWS, _MOST_PANELS = 500, 200
-_OF_THE_CHAIN = ("initial",)
 
 
 def plot_gains(
@@ -34,7 +33,7 @@ def plot_gains(
     A categorical response shows its probabilities instead. The numbers are those of `summary()`.
 
     Args:
-        fits: A fit, a posterior, a population, or `{operator: fit}`. Only a population's modes are matched across rows.
+        fits: A fit, a posterior, a population, or `{operator: fit}`.
         terms: Only these terms; a parameter with none, such as "noise", goes by its name.
         response: Only this one, of several continuous responses.
     """
@@ -88,7 +87,7 @@ def _cells(fit: Estimate, probability: float) -> dict[Entry, xr.DataArray]:
     """The (mode, bound) values of each panel, by its entry without the mode."""
     cells = {}
     for name, parameter in fit.parameters.named.items():
-        if "mode" in parameter.coords and name not in _OF_THE_CHAIN and not parameter.derived:
+        if "mode" in parameter.coords and name != "initial" and not parameter.derived:
             table = parameter_intervals(fit, name, probability)
             others = {dim: list(names) for dim, names in parameter.coords.items() if dim != "mode"}
             for cell, index in zip(entries_of(name, others), np.ndindex(*map(len, others.values())), strict=True):

@@ -45,6 +45,7 @@ def draw_forest(axes: Axes, labels: list[str], values: np.ndarray, notes: np.nda
         axes.hlines(heights, lower, upper, color=colour, linewidth=1.3)
         axes.plot(estimate, heights, MODE_MARKERS[mode], color=colour, markersize=4 if len(rows) < 10 else 3)
     axes.barh(rows[1::2], 1, 1, color="#F3F3F3", zorder=0, transform=axes.get_yaxis_transform())
+    axes.use_sticky_edges = False  # The stripes would pin the axis at zero, and cut a mark there in half.
     for row in rows[np.isnan(values[..., 0]).all(axis=1)]:
         place = axes.get_yaxis_transform()
         axes.text(0.5, row, max(notes[row]), transform=place, ha="center", va="center", fontsize="x-small")

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from steersman.models import checks
+from steersman.models.data.axes import on_axis, split_axis
 
 # Okabe and Ito's colours, then Paul Tol's. No set of twelve suits every eye, so points also differ in shape.
 MODE_COLOURS = (
@@ -46,9 +47,9 @@ def unit_of(column: str, units: Units) -> str:
     """A column's unit, or nothing. `control` stands for `control_x`; reference, output and error share one unit."""
     if not isinstance(units, Mapping | None):
         raise ValueError(f"units must be like {{'control': 'rad'}}, not {units!r}")
-    signal, joint, axis = column.partition("_")
+    signal, axis = split_axis(column)
     alike = [signal, "output", "reference", "error"] if signal in ("output", "reference", "error") else [signal]
-    names = [column, *(name + joint + axis for name in alike), *alike]
+    names = [column, *(on_axis(name, axis) for name in alike), *alike]
     return next((str(units[name]) for name in names if units and name in units), "")
 
 

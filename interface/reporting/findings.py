@@ -18,6 +18,8 @@ type Tables = Mapping[str, pd.DataFrame]
 _RESIDUAL_LEVEL, _CORRELATED, _SPREAD = 0.002, 0.1, (0.8, 1.25)
 _FLIES_ALIKE = (2 / 3, 1.5)  # simulated over recorded RMS error
 _DIVERGED = 0.05
+# A right model has nine measures in ten within bounds. They are not independent, so the shortfall must also be large.
+_MOSTLY_WITHIN, _WITHIN_LEVEL = 0.75, 0.01
 _MODE_DOUBTS = {
     ("filtered",): "The control was low-pass filtered after recording for {}, so the gains are left empty.",
     ("modes_are_people",): "The modes of {} are people, not states that a person moves between.",
@@ -45,15 +47,15 @@ def findings(analysis: Analysis, tables: Tables) -> dict[str, str]:
         "Trust": _trust(analysis),
         "Differences": _differences(tables),
         "Identification": _identified(tables),
-        "Closed loop": _flown(analysis, tables),
+        "Closed loop": _flying(analysis, tables),
     }
     return {topic: text for topic, text in found.items() if text}
 
 
 def checks(analysis: Analysis, tables: Tables) -> list[Check]:
     """Only checks that were made are listed, besides sampling, whose absence changes what the intervals mean."""
-    made = [_complete(analysis), _search(tables), _sampler(analysis, tables), _distinct(analysis)]
-    return list(filter(None, [*made, _ranking(analysis), _residuals(analysis, tables), _stable(analysis, tables)]))
+    made = [_complete(analysis), _search(tables), _sampler(analysis, tables), _sound_modes(analysis)]
+    return list(filter(None, [*made, _ranking(analysis), _residuals(analysis, tables), _closed_loop(analysis, tables)]))
 
 
 def verdict(made: list[Check]) -> str:
@@ -63,7 +65,7 @@ def verdict(made: list[Check]) -> str:
     return f"Read these findings with care: {len(doubts)} of {len(made)} checks raised a doubt ({', '.join(doubts)})."
 
 
-def _rough(value: float) -> str:
+def _two_digits(value: float) -> str:
     return f"{value:,.0f}" if value >= 9.95 else f"{value:#.2g}"
 
 
@@ -76,7 +78,7 @@ def _winner(analysis: Analysis) -> str:
         return f"Only “{best}” could be scored on held-out data."
 
     def lead(name: str) -> str:
-        return f"{_rough(-table.at[name, 'elpd_diff'])} ± {_rough(table.at[name, 'dse'])} nats"
+        return f"{_two_digits(-table.at[name, 'elpd_diff'])} ± {_two_digits(table.at[name, 'dse'])} nats"
 
     second = table.iloc[1]
     clear = -second["elpd_diff"] > max(NEGLIGIBLE, 2 * second["dse"])
@@ -105,12 +107,12 @@ def _modes(analysis: Analysis) -> str:
     unit = "trials" if analysis.first.dt is None else "s"
     parts = [
         f"{f'“{mode}”' if isinstance(mode, str) else f'mode {mode}'} takes {spread(shares[mode], _percent)} of the time"
-        + (f", in stays of {spread(stays[mode], _rough)} {unit}" if stays[mode].notna().any() else "")
+        + (f", in stays of {spread(stays[mode], _two_digits)} {unit}" if stays[mode].notna().any() else "")
         for mode in shares
     ]
     text = ("Across operators, " if len(shares) > 1 else "On average, ") + "; ".join(parts) + "."
     if noise.notna().all(axis=None):
-        ratios = spread(noise.max(axis=1) / noise.min(axis=1), _rough)
+        ratios = spread(noise.max(axis=1) / noise.min(axis=1), _two_digits)
         text += f" The noisiest mode has {ratios} times the quietest's noise."
     return text
 
@@ -190,7 +192,7 @@ def placings(tables: Tables) -> pd.DataFrame:
     return sides.groupby("measure", sort=False).sum()
 
 
-def _flown(analysis: Analysis, tables: Tables) -> str:
+def _flying(analysis: Analysis, tables: Tables) -> str:
     if not analysis.loops:
         return ""
     counts = placings(tables).sum()
@@ -205,7 +207,7 @@ def _check(name: str, doubts: list[str], otherwise: str) -> Check:
     return Check(name, not doubts, " ".join(doubts) or otherwise)
 
 
-def _naming(flags: pd.Series, text: str) -> list[str]:
+def _flagged(flags: pd.Series, text: str) -> list[str]:
     """The text, with `{}` replaced by the operators who are flagged; nothing if none is."""
     names = flags.index.get_level_values(0)[flags.to_numpy(dtype=bool)].unique()
     return [text.format("the pooled fit" if list(names) == [EVERYONE] else brief_list(names, 6))] if len(names) else []
@@ -217,9 +219,9 @@ def _complete(analysis: Analysis) -> Check:
 
 def _search(tables: Tables) -> Check:
     facts = tables["diagnostics"]
-    doubts = _naming(~facts["converged"], "The fit did not converge for {}.")
+    doubts = _flagged(~facts["converged"], "The fit did not converge for {}.")
     lone = (facts["best_found"] == 1) & (facts["starts"] > 1)
-    doubts += _naming(lone, "Only one start reached the best optimum for {}, so a better one may exist.")
+    doubts += _flagged(lone, "Only one start reached the best optimum for {}, so a better one may exist.")
     return _check(
         "Optimum", doubts, f"Every fit converged, and {spread(facts['best_found'])} starts reached its best optimum."
     )
@@ -238,18 +240,18 @@ def _sampler(analysis: Analysis, tables: Tables) -> Check:
         f"R-hat is at most {facts['r_hat'].max():.3f}, with at least {fewest:,.0f} effective draws "
         f"and {counted(int(facts['divergences'].sum()), 'divergence')}."
     )
-    doubts = _naming(
+    doubts = _flagged(
         pd.Series(failed, facts.index), "The chains failed a check for {}, whose intervals are rough. " + figures
     )
     return _check("Sampling", doubts, f"The chains agree. {figures}")
 
 
-def _distinct(analysis: Analysis) -> Check:
+def _sound_modes(analysis: Analysis) -> Check:
     codes = [{note.code for note in fit.notes} for fit in analysis.fits.values()]
     names, doubts = list(analysis.fits), []
     for kinds, text in _MODE_DOUBTS.items():
-        doubts += _naming(pd.Series([not found.isdisjoint(kinds) for found in codes], names), text)
-    doubts += _naming(
+        doubts += _flagged(pd.Series([not found.isdisjoint(kinds) for found in codes], names), text)
+    doubts += _flagged(
         pd.Series([len(each.rivals) > 0 for each in analysis.estimates.values()], names),
         "Another optimum is nearly as good for {}, so the modes have more than one reading.",
     )
@@ -275,22 +277,33 @@ def _residuals(analysis: Analysis, tables: Tables) -> Check | None:
     rows = tables["residuals"]
     correlated = (rows["p_autocorrelation"] < _RESIDUAL_LEVEL) & (rows["autocorrelation"].abs() > _CORRELATED)
     scaled = (rows["p_sd"] < _RESIDUAL_LEVEL) & ~rows["sd"].between(*_SPREAD)
-    doubts = _naming(correlated, "Residuals predict later ones for {}, so those intervals may be too narrow.")
-    doubts += _naming(scaled, "Predictions are too confident or too vague for {}.")
+    doubts = _flagged(correlated, "Residuals predict later ones for {}, so those intervals may be too narrow.")
+    doubts += _flagged(scaled, "Predictions are too confident or too vague for {}.")
     kind = "Held-out" if len(analysis.held_out) == len(analysis.estimates) else "In-sample"
     largest = np.abs(rows["autocorrelation"]).max()
     text = f"{kind} residuals have a standard deviation of {spread(rows['sd'], '{:.2f}'.format)} (ideally 1)"
     return _check("Residuals", doubts, f"{text}, and no autocorrelation above {largest:.2f}.")
 
 
-def _stable(analysis: Analysis, tables: Tables) -> Check | None:
+def too_few_within(within: int, measures: int) -> list[str]:
+    """The doubt, if any, raised by how many closed-loop measures lie within their 90% bounds."""
+    from scipy.special import bdtr
+
+    doubtful = within < _MOSTLY_WITHIN * measures and bdtr(within, measures, 0.9) < _WITHIN_LEVEL
+    text = f"Only {within} of {measures} measures lie within the simulations' 90% bounds."
+    return [text] * bool(doubtful)
+
+
+def _closed_loop(analysis: Analysis, tables: Tables) -> Check | None:
     if not analysis.loops:
         return None
     diverged = pd.Series({name: check.diverged for name, check in analysis.loops.items()})
-    doubts = _naming(diverged > _DIVERGED, f"Over {_DIVERGED:.0%} of the simulated runs diverge for {{}}.")
-    doubts += _naming(
+    doubts = _flagged(diverged > _DIVERGED, f"Over {_DIVERGED:.0%} of the simulated runs diverge for {{}}.")
+    doubts += _flagged(
         ~error_ratios(tables).between(*_FLIES_ALIKE),
         f"Simulated and recorded RMS errors differ by more than {_FLIES_ALIKE[1]} times for {{}}.",
     )
+    counts = placings(tables).sum()
+    doubts += too_few_within(int(counts["within"]), int(counts.sum()))
     lost = f"at most {diverged.max():.1%} of an operator's simulated runs" if diverged.any() else "no simulated run"
     return _check("Closed loop", doubts, f"Each model's RMS error is near its operator's, and {lost} diverged.")

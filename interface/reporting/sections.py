@@ -133,7 +133,9 @@ def _estimates(analysis: Analysis, units: Units) -> list[Block]:
     unit = "trials" if analysis.first.dt is None else "seconds"
     text += f" Dwell times are mean stays, in {unit}; a move's chance is its average over the fitted runs."
     if len(analysis.estimates) > 1:
-        text += " Each operator is fitted alone, so one person's mode 1 need not do the job of another's."
+        text += (
+            " Each operator is fitted alone. Modes are numbered by rising noise, or by their laws where that is close."
+        )
     training = {EVERYONE: analysis.plan.training} if analysis.plan.pooled else analysis.plan.training.split()
     people = {name: _operator(analysis, name, training[name], units) for name in analysis.estimates}
     if len(people) == 1:
@@ -198,7 +200,7 @@ def _differences(analysis: Analysis, tables: Tables, found: Mapping[str, str], u
         habits = habits.join(leads.rename(columns={"lead": "own model's lead"}))
         caption += " “Most like” is whose model, of the others', best predicts them; the lead is in nats a sample."
     blocks.append(table(habits, caption))
-    caption = "Everyone's estimates, with 90% intervals. Modes are numbered within each operator."
+    caption = "Everyone's estimates, with 90% intervals."
     blocks.append(picture(caption, sm.plot_gains, analysis.estimates, units=units))
     if "cross_scores" in tables:
         caption = "How well each operator's model (column) predicts each operator's held-out runs (row)."
