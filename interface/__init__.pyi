@@ -20,7 +20,7 @@ from .inference.measures.closed_loop import loop_margins as loop_margins
 from .inference.measures.describing_function import describing_function as describing_function
 from .inference.measures.held_modes import frequency_response as frequency_response
 from .inference.measures.held_modes import transfer_functions as transfer_functions
-from .inference.measures.tracking_measures import spectra as spectra
+from .inference.measures.spectra import spectra as spectra
 from .inference.measures.tracking_measures import step_response as step_response
 from .inference.measures.tracking_measures import tracking_measures as tracking_measures
 from .inference.operators.calibration import calibrate as calibrate

@@ -1,4 +1,4 @@
-"""One quick use of each dependency. `.ci/run` also runs this file on the built wheel, with the oldest versions allowed."""
+"""One quick use of each dependency. `.ci/run` also runs these on the wheel, with the oldest versions allowed."""
 
 import ast
 import re

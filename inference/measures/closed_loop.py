@@ -12,23 +12,26 @@ import xarray as xr
 
 from steersman.inference.measures.crossover import CrossoverModel, crossover, fit_crossover_model
 from steersman.inference.measures.describing_function import describing_function, forcing_frequencies, pool_runs
+from steersman.inference.measures.divergence import diverged_runs
+from steersman.inference.measures.signals import AxisSignals, axes_of
+from steersman.inference.measures.spectra import spectra
 from steersman.inference.measures.tracking_measures import (
-    AxisSignals,
-    axes_of,
-    spectra,
     step_response,
     tracking_measures,
     variance_accounted_for,
 )
+from steersman.inference.measures.verdict import Doubt, doubts_of, outside
 from steersman.inference.results.estimate import Estimate, checked_estimate, checked_runs
 from steersman.inference.simulation.scenarios import loop_columns, recorded_scenario, with_loop_columns
-from steersman.inference.simulation.simulate import RUNAWAY, simulate
+from steersman.inference.simulation.simulate import simulate
 from steersman.models import checks
+from steersman.models.data.axes import on_axis
 from steersman.models.data.runs import KEYS, Runs
-from steersman.models.plants.dynamics import Hold, as_plant
+from steersman.models.plants.dynamics import Hold, Plant, as_plant
 from steersman.models.plants.references import SumOfSines
 
 _TRACKING = ["rms_error", "control_effort", "still_share", "reversal_rate"]
+_MARGINS = ["crossover_frequency", "phase_margin"]
 _COLUMNS = ["person", "simulated", "lower", "upper", "percentile"]
 
 
@@ -63,12 +66,29 @@ class ClosedLoopCheck:
         return float(self.by_run.groupby("axis")["diverged"].mean().max())
 
     @property
+    def replicates(self) -> int:
+        """How many times each run was flown."""
+        return int(self.simulated.frame["replicate"].max()) + 1
+
+    @property
+    def doubts(self) -> tuple[Doubt, ...]:
+        """The reasons to think that the model does not fly like the person, each with a `code` and a `text`."""
+        return doubts_of(self.table, self.diverged, self.replicates, self.probability)
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no doubt."""
+        return not self.doubts
+
+    @property
     def headline(self) -> str:
-        replicates = int(self.simulated.frame["replicate"].max()) + 1
+        """What was checked, and the verdict."""
+        replicates = self.replicates
+        verdict = " ".join(f"{doubt.text}." for doubt in self.doubts)
         return (
             f"Closed-loop check of {len(self.simulated) // replicates} run(s) against {replicates} replicates; "
-            f"the bounds hold {self.probability:.0%} of them."
-        )
+            f"the bounds hold {self.probability:.0%} of them. "
+        ) + (f"The model is in doubt. {verdict}" if verdict else "The model passes.")
 
     def __repr__(self) -> str:
         return "\n".join(
@@ -110,15 +130,11 @@ def check_closed_loop(
             pairs = {
                 name: (own[axes.index(axis)], drawn[:, axes.index(axis)]) for name, (own, drawn) in tracking.items()
             }
-            shapes, baseline = _time_and_spectra(person, simulated, axis), None
-            try:
-                own, drawn = _describing(person, simulated, axis)
-                shapes |= _describing_curves(own, drawn)
-                margins = crossover(own, sampled), crossover(drawn, sampled)
-                pairs |= {str(name): (float(margins[0][name]), margins[1][name].to_numpy()) for name in margins[0]}
-                baselines[axis] = baseline = fit_crossover_model(own, sampled)
-            except ValueError as error:
-                notes.append(f"The frequency measures{f' of axis {axis}' * bool(axis)} are incomplete: {error}.")
+            shapes, margins, baseline, empty = _frequency_measures(person, simulated, axis, sampled)
+            shapes, pairs = _time_and_spectra(person, simulated, axis) | shapes, pairs | margins
+            notes += [_left_empty(what, axis, reason) for what, reason in empty.items()]
+            if baseline is not None:
+                baselines[axis] = baseline
             flown = None if baseline is None else baseline.predict(person, sampled, axis=axis)
             pairs |= _accounted_for(person, simulated, axis, flown)
             table = pd.DataFrame.from_dict({name: _placed(*pair, probability) for name, pair in pairs.items()}, "index")
@@ -126,10 +142,10 @@ def check_closed_loop(
             for name, (own_curve, drawn_curves) in shapes.items():
                 placed = _placed(own_curve.to_numpy(), drawn_curves.to_numpy(), probability)
                 variables = {column: (own_curve.dims, values) for column, values in placed.items()}
-                curves[f"{name}_{axis}" if axis else name] = xr.Dataset(variables, own_curve.coords)
+                curves[on_axis(name, axis)] = xr.Dataset(variables, own_curve.coords)
     table = _stacked(tables)
-    outside = table.index[(table["person"] < table["lower"]) | (table["person"] > table["upper"])]
-    names = ", ".join(name if isinstance(name, str) else f"{name[1]} ({name[0]})" for name in outside)
+    missed = outside(table)
+    names = ", ".join(name if isinstance(name, str) else f"{name[1]} ({name[0]})" for name in missed.index[missed])
     notes.append(f"The person lies outside the bounds on {names}." if names else "The person lies within the bounds.")
     return ClosedLoopCheck(table, by_run, curves, baselines, simulated, probability, tuple(notes))
 
@@ -153,28 +169,44 @@ def loop_margins(
 
     Returns:
         The median `estimate` over replicates, a `lower` and `upper` bound, and how many replicates were `measured`.
-        The rest diverged or never crossed over.
+        The rest `diverged`, or could not show a crossover. If under half were measured, the values are NaN, and a
+        warning gives the reason.
     """
     checks.share(probability, "probability")
     fit, plant = checked_estimate(fit), as_plant(plant)
     if like is None:
         reference, hold = SumOfSines() if reference is None else reference, hold or "constant"
     else:
-        hold = recorded_scenario(fit, plant, fit.encoding.conform(checked_runs(like)), hold).hold
+        like = fit.encoding.conform(checked_runs(like))
+        hold = recorded_scenario(fit, plant, like, hold).hold
     runs = simulate(
         fit, plant, like=like, reference=reference, seconds=seconds, replicates=replicates, hold=hold, seed=seed
     )
-    tables = {}
+    person, sampled = like and _same_samples(fit, like, runs), plant.as_sampled(runs.dt or np.nan, hold)
+    tables, known = {}, reference.frequencies if isinstance(reference, SumOfSines) else None
     for axis in axes_of(runs):
-        known = reference.frequencies if isinstance(reference, SumOfSines) else None
+        lost = diverged_runs(runs, person, axis).reshape(-1, replicates).any(axis=0)
         with np.errstate(all="ignore"):
             pooled = pool_runs(_by_replicate(describing_function(runs, axis=axis, frequencies=known), replicates))
-            margins = crossover(pooled, plant.as_sampled(runs.dt or np.nan, hold)).to_dataframe()
-        bounds = margins.quantile([0.5, (1 - probability) / 2, (1 + probability) / 2]).T
-        tables[axis] = bounds.set_axis(["estimate", "lower", "upper"], axis=1).assign(measured=margins.count())
-    if lost := [note for note in runs.notes if "diverged" in note]:
-        warnings.warn(lost[0], stacklevel=2)
+            margins, reason = _simulated_margins(pooled, lost, sampled)
+        bounds = margins.quantile([0.5, (1 - probability) / 2, (1 + probability) / 2]).T * (np.nan if reason else 1)
+        bounds = bounds.set_axis(["estimate", "lower", "upper"], axis=1)
+        tables[axis] = bounds.assign(measured=margins.count(), diverged=lost.sum())
+        if reason:
+            warnings.warn(_left_empty("The crossover", axis, reason), stacklevel=2)
     return _stacked(tables)
+
+
+def _simulated_margins(pooled: xr.Dataset, diverged: np.ndarray, plant: Plant) -> tuple[pd.DataFrame, str]:
+    """Each replicate's margins, and the commonest reason if most have none: the rest would be a biased few."""
+    margins = crossover(pooled, plant).to_dataframe()
+    reasons = margins["reason"].mask(diverged, "the simulated runs diverge")
+    failed = reasons != ""
+    return margins[_MARGINS].mask(failed), reasons[failed].mode().iloc[0] if failed.mean() > 0.5 else ""
+
+
+def _left_empty(what: str, axis: str, reason: str) -> str:
+    return f"{what}{f' on axis {axis}' * bool(axis)} is left empty: {reason}."
 
 
 def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -202,11 +234,11 @@ def _tracking(person: Runs, simulated: Runs, probability: float) -> tuple[pd.Dat
     """The table by run, and each measure's mean over runs: the person's (axis,), and simulated (replicate, axis)."""
     own, drawn = tracking_measures(person), tracking_measures(simulated)
     tables, means, axes = [], {}, len(own) // len(person)
+    lost = [diverged_runs(simulated, person, axis).reshape(len(person), -1) for axis in axes_of(person)]
+    diverged = np.mean(lost, axis=2).T.ravel()
     for name in _TRACKING:
         mine = own[name].to_numpy().reshape(len(person), axes)
         theirs = drawn[name].to_numpy().reshape(len(person), -1, axes).swapaxes(0, 1)
-        if name == "rms_error":
-            diverged = (~(theirs <= RUNAWAY * mine)).mean(axis=0).ravel()
         placed = _placed(mine.ravel(), theirs.reshape(len(theirs), -1), probability)
         tables.append(own[[*KEYS, "axis"]].assign(measure=name, **placed, diverged=diverged))
         means[name] = np.nanmean(mine, axis=0), np.nanmean(theirs, axis=1)
@@ -235,10 +267,30 @@ def _time_and_spectra(person: Runs, simulated: Runs, axis: str) -> dict[str, tup
     return pairs
 
 
-def _describing(person: Runs, simulated: Runs, axis: str) -> tuple[xr.Dataset, xr.Dataset]:
-    found = forcing_frequencies(person, axis=axis)
+def _frequency_measures(
+    person: Runs, simulated: Runs, axis: str, plant: Plant
+) -> tuple[dict[str, tuple], dict[str, tuple], CrossoverModel | None, dict[str, str]]:
+    """The person's and the replicates' curves and margins, McRuer's model, and the reason for each that is empty."""
+    replicates = len(simulated) // len(person)
+    try:
+        found = forcing_frequencies(person, axis=axis)
+    except ValueError as error:
+        return {}, {}, None, {"Every frequency measure": str(error)}
     own, drawn = (describing_function(each, axis=axis, frequencies=found) for each in (person, simulated))
-    return pool_runs(own), pool_runs(_by_replicate(drawn, len(simulated) // len(person)))
+    own, drawn = pool_runs(own), pool_runs(_by_replicate(drawn, replicates))
+    lost = diverged_runs(simulated, person, axis).reshape(-1, replicates).any(axis=0)
+    mine, (theirs, reason) = crossover(own, plant), _simulated_margins(drawn, lost, plant)
+    margins = {name: (float(mine[name]), theirs[name].to_numpy() * (np.nan if reason else 1)) for name in _MARGINS}
+    empty, baseline = {"The person's crossover": mine["reason"].item(), "The simulated crossover": reason}, None
+    try:
+        baseline = fit_crossover_model(own, plant)
+    except ValueError as error:
+        empty["McRuer's model"] = str(error)
+    curves = {name: pair for name, pair in _describing_curves(own, drawn).items() if pair[0].notnull().any()}
+    # One sentence serves all that are empty for one reason.
+    if len(reasons := set(empty.values())) == 1 and baseline is None:
+        empty = {"Every crossover": reasons.pop()}
+    return curves, margins, baseline, {what: reason for what, reason in empty.items() if reason}
 
 
 def _describing_curves(own: xr.Dataset, drawn: xr.Dataset) -> dict[str, tuple[xr.DataArray, xr.DataArray]]:

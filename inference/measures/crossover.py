@@ -7,13 +7,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from steersman.inference.measures.describing_function import forcing_signals, pool_runs
-from steersman.inference.measures.tracking_measures import AxisSignals, variance_accounted_for
+from steersman.inference.measures.describing_function import forcing_signals, pool_runs, with_neighbours
+from steersman.inference.measures.signals import AxisSignals, quotient
+from steersman.inference.measures.tracking_measures import variance_accounted_for
 from steersman.models.data.runs import Runs
 from steersman.models.plants.dynamics import as_plant
 
 # A prediction from the forcing alone does not know how a stretch began, and needs this many seconds to forget.
 _SETTLING = 3.0
+# At its crossover, the loop must be known to this share of its size: 18 degrees of phase, or 3 dB.
+_ROUGHEST = 0.45
+# In degrees. Noise alone looks like a loop with no margin, and runs that did not diverge must have had one.
+_LEAST_MARGIN = 3.0
+_NO_MARGIN = "the loop would be unstable, which these runs were not; the forcing is too weak, or the plant is wrong"
+_UNFORCED = "the forcing shows at too few frequencies; use sines or steps, and longer runs or more of them"
 
 
 def _plant_response(plant: Any, frequencies: np.ndarray, axis: int, dt: float) -> np.ndarray:
@@ -31,37 +38,68 @@ def open_loop(describing: xr.Dataset, plant: Any) -> xr.DataArray:
     return describing["response"] * xr.DataArray(response, dims="frequency")
 
 
+def _measured_loop(describing: xr.Dataset, plant: Any) -> tuple[xr.DataArray, xr.DataArray]:
+    """Where the forcing shows, and the open loop there and next to it, where it can still bound a crossover."""
+    shown = describing["response"].notnull()
+    ratio = quotient(describing["control"].to_numpy(), describing["error"].to_numpy())
+    response = describing["response"].copy(data=ratio).where(with_neighbours(shown))
+    return shown, open_loop(describing.assign(response=response), plant)
+
+
 def crossover(describing: xr.Dataset, plant: Any) -> xr.Dataset:
     """`crossover_frequency` in Hz and `phase_margin` in degrees, for each run or for pooled runs.
 
     Crossover is where the open loop's gain falls through 1, interpolated between the measured frequencies. If noise
-    makes it do so more than once, the fall that best divides gains above 1 from gains below is taken. If it never
-    does, both values are NaN: nothing is extrapolated.
+    makes it do so more than once, the fall that best divides gains above 1 from gains below is taken. Where the data
+    cannot place it, both values are NaN and `reason` says why: nothing is extrapolated.
     """
-    frequency, margin = xr.apply_ufunc(
+    shown, loop = _measured_loop(describing, plant)
+    # The control's noise comes round the loop into the error, and so partly cancels in their ratio.
+    roughness = abs(1 + loop) * np.sqrt(describing["control_variance"]) / abs(describing["control"])
+    frequency, margin, reason = xr.apply_ufunc(
         _cross,
-        open_loop(describing, plant),
+        loop,
+        roughness,
+        shown,
         describing["frequency"],
-        input_core_dims=[["frequency"], ["frequency"]],
-        output_core_dims=[[], []],
+        input_core_dims=[["frequency"]] * 4,
+        output_core_dims=[[]] * 3,
+        output_dtypes=[float, float, object],
         vectorize=True,
     )
-    return xr.Dataset({"crossover_frequency": frequency, "phase_margin": margin})
+    return xr.Dataset({"crossover_frequency": frequency, "phase_margin": margin, "reason": reason})
 
 
-def _cross(loop: np.ndarray, frequencies: np.ndarray) -> tuple[float, float]:
+def _cross(
+    loop: np.ndarray, roughness: np.ndarray, shown: np.ndarray, frequencies: np.ndarray
+) -> tuple[float, float, str]:
+    if not _enough(shown):
+        return np.nan, np.nan, _UNFORCED
     known = np.isfinite(loop) & (loop != 0)
-    loop, frequencies = loop[known], frequencies[known]
+    loop, roughness, shown, frequencies = loop[known], roughness[known], shown[known], frequencies[known]
     gain = np.log(np.abs(loop))
     falls = np.flatnonzero((gain[:-1] >= 0) & (gain[1:] < 0))
     if not len(falls):
-        return np.nan, np.nan
+        return np.nan, np.nan, f"the loop's gain does not fall through 1 {_band(frequencies)}"
     below = falls[np.cumsum(gain)[falls].argmax()]
     low, high = frequencies[below : below + 2]
-    frequency = low * (high / low) ** (gain[below] / (gain[below] - gain[below + 1]))
+    way = gain[below] / (gain[below] - gain[below + 1])
+    if not (shown[below + round(way)] and roughness[below] ** (1 - way) * roughness[below + 1] ** way < _ROUGHEST):
+        return np.nan, np.nan, "the forcing is lost in the operator's noise where the loop's gain falls through 1"
+    frequency = low * (high / low) ** way
     # A delay's phase is linear in frequency, not in its logarithm.
     turn = np.angle(loop[below + 1] / loop[below]) * (frequency - low) / (high - low)
-    return frequency, np.angle(-loop[below] * np.exp(1j * turn), deg=True)
+    margin = np.angle(-loop[below] * np.exp(1j * turn), deg=True)
+    return (frequency, margin, "") if margin >= _LEAST_MARGIN else (np.nan, np.nan, _NO_MARGIN)
+
+
+def _enough(shown: np.ndarray) -> bool:
+    # Among many frequencies, noise alone passes for a response at one or two now and then.
+    return shown.sum() >= np.clip(len(shown), 2, 3)
+
+
+def _band(frequencies: np.ndarray) -> str:
+    return f"between {frequencies[0]:.2g} and {frequencies[-1]:.2g} Hz, where the forcing shows"
 
 
 def _closed_loop(gain: Any, delay: Any, frequencies: np.ndarray) -> np.ndarray:
@@ -134,13 +172,15 @@ def fit_crossover_model(describing: xr.Dataset, plant: Any) -> CrossoverModel:
     """The stable crossover model nearest to a describing function, pooled over its runs.
 
     The distance is taken between closed-loop responses. That weighs the frequencies near crossover most, which is
-    where the law is meant to hold, and needs no unwrapping of phase.
+    where the law is meant to hold, and needs no unwrapping of phase. A model that the data cannot support
+    is refused, with the reason.
     """
     from scipy.optimize import least_squares
 
-    loop = open_loop(pool_runs(describing) if "run" in describing.dims else describing, plant).dropna("frequency")
-    if loop.size < 2:
-        raise ValueError(f"the crossover model needs a response at two frequencies or more, not {loop.size}")
+    shown, loop = _measured_loop(pool_runs(describing) if "run" in describing.dims else describing, plant)
+    if not _enough(shown.to_numpy()):
+        raise ValueError(_UNFORCED)
+    loop = loop.dropna("frequency")
     frequencies, measured = loop["frequency"].to_numpy(), (loop / (1 + loop)).to_numpy()
 
     # The loop is stable exactly when its lag at crossover, gain × delay, is under a quarter turn.
@@ -153,4 +193,9 @@ def fit_crossover_model(describing: xr.Dataset, plant: Any) -> CrossoverModel:
     grid = np.reshape(np.meshgrid(np.linspace(slowest, fastest, 80)[1:-1], np.linspace(0.05, 1.5, 20)), (2, -1))
     start = grid[:, np.sum(misfit(grid[..., None]) ** 2, axis=-1).argmin()]
     log_gain, lag = least_squares(misfit, start, bounds=([slowest, 0], [fastest, np.pi / 2])).x
-    return CrossoverModel(float(np.exp(log_gain)), float(lag / np.exp(log_gain)))
+    model = CrossoverModel(float(np.exp(log_gain)), float(lag / np.exp(log_gain)))
+    if not frequencies[0] <= model.crossover_frequency <= frequencies[-1]:
+        raise ValueError(f"its crossover is not {_band(frequencies)}")
+    if model.phase_margin < _LEAST_MARGIN:
+        raise ValueError(_NO_MARGIN)
+    return model

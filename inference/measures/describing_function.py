@@ -8,13 +8,17 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from steersman.inference.measures.tracking_measures import AxisSignals, cross_spectra, quotient
+from steersman.inference.measures.bands import in_bands
+from steersman.inference.measures.forced import ForcedParts
+from steersman.inference.measures.signals import AxisSignals, quotient
+from steersman.inference.measures.sines import at_sines, sine_frequencies
+from steersman.models import limits
 from steersman.models.data.runs import Runs
+from steersman.models.plants.references import SINES
 
-_MOST_SINES = 24
-# A signal is a sum of sines when they leave less than this share of its standard deviation.
-_UNEXPLAINED = 5e-3
-_BANDS = 14
+# How often noise alone may pass for a part that follows the forcing: anywhere, and beside such a frequency.
+# Sines were put there to be measured, while a band may hold next to nothing.
+_CHANCES = {"sines": (0.01, 0.05), "bands": (0.001, 0.01)}
 
 
 def forcing_signals(signals: AxisSignals) -> dict[str, np.ndarray]:
@@ -26,109 +30,10 @@ def forcing_signals(signals: AxisSignals) -> dict[str, np.ndarray]:
     return varying
 
 
-def _waves(times: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    angles = 2 * np.pi * np.outer(times, frequencies)
-    return np.hstack([np.cos(angles), np.sin(angles), np.ones((len(times), 1))])
-
-
-def _fit_sines(times: np.ndarray, values: np.ndarray, frequencies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Complex amplitudes and residuals by least squares, which needs neither whole periods nor unbroken samples."""
-    waves, count = _waves(times, frequencies), len(frequencies)
-    weights = np.linalg.lstsq(waves.T @ waves, waves.T @ values)[0]
-    return weights[:count] - 1j * weights[count:-1], values - waves @ weights
-
-
-def _find_sines(times: np.ndarray, values: np.ndarray, dt: float) -> np.ndarray | None:
-    """The frequencies of a sum of sines, found strongest first, or None if the signal is something else."""
-    slots = np.rint((times - times[0]) / dt).astype(int)
-    padded, span = 8 * (slots[-1] + 1), times[-1] - times[0]
-    times = times - times.mean()
-    frequencies, residual = np.empty(0), values - values.mean()
-    for _ in range(min(_MOST_SINES, len(times) // 8)):
-        power = np.abs(np.fft.rfft(np.bincount(slots, residual), padded))
-        frequencies = np.append(frequencies, (1 + power[1:].argmax()) / (padded * dt))
-        # Neighbouring sines pull each other's peaks aside, so all the frequencies are refined together.
-        for _ in range(3):
-            amplitudes, residual = _fit_sines(times, values, frequencies)
-            turning = 2j * np.pi * times[:, None]
-            design = np.hstack(
-                [(turning * amplitudes * np.exp(turning * frequencies)).real, _waves(times, frequencies)]
-            )
-            shift = np.linalg.lstsq(design.T @ design, design.T @ residual)[0][: len(frequencies)]
-            frequencies = np.abs(frequencies + np.clip(shift, -0.25 / span, 0.25 / span))
-        residual = _fit_sines(times, values, frequencies)[1]
-        if residual.std() < _UNEXPLAINED * values.std():
-            # Sines that the run is too short to tell apart are only imitating some other smooth signal.
-            apart = np.diff(np.sort(frequencies), prepend=0.0).min() > 0.7 / span
-            return np.sort(frequencies) if apart else None
-    return None
-
-
-def _frequencies(signals: AxisSignals, forcing: dict[str, np.ndarray]) -> np.ndarray:
-    times, found = signals.runs.frame["time"].to_numpy(), np.empty(0)
-    for values in forcing.values():
-        parts = zip(*(np.split(column, signals.runs.bounds[1:-1]) for column in (times, values)), strict=True)
-        # Replicates share their forcing. The longest run goes first, since it shows the frequencies best.
-        distinct = {part.tobytes(): (when[np.isfinite(part)], part[np.isfinite(part)]) for when, part in parts}
-        for when, part in sorted(distinct.values(), key=lambda pair: -len(pair[0])):
-            if not len(part) or np.ptp(part) == 0:
-                continue
-            if _fit_sines(when - when[0], part, found)[1].std() < 2 * _UNEXPLAINED * part.std():
-                continue
-            if (own := _find_sines(when, part, signals.dt)) is None:
-                return np.empty(0)
-            new = np.abs(own[:, None] - found).min(axis=1, initial=np.inf) > 0.25 / np.ptp(when)
-            found = np.sort(np.concatenate([found, own[new]]))
-    return found
-
-
 def forcing_frequencies(runs: Runs, *, axis: str | None = None) -> np.ndarray:
     """The frequencies in Hz of the sines in the reference and disturbance; empty if these are not sums of sines."""
     signals = AxisSignals.of(runs, axis)
-    return _frequencies(signals, forcing_signals(signals))
-
-
-def _at_sines(signals: AxisSignals, forcing: dict[str, np.ndarray], frequencies: np.ndarray) -> np.ndarray:
-    """(error, control, remnant) by (run, frequency): amplitudes in phase with the forcing, and a density."""
-    times = signals.runs.frame["time"].to_numpy()
-    columns = np.column_stack([signals["error"], signals["control"], *forcing.values()])
-    result = np.full((3, len(signals.runs), len(frequencies)), np.nan, dtype=complex)
-    for run, rows in enumerate(np.split(np.arange(len(times)), signals.runs.bounds[1:-1])):
-        rows = rows[np.isfinite(columns[rows]).all(axis=1)]
-        if len(rows) < 4 * len(frequencies) + 4 or len(rows) * signals.dt < 0.7 / np.diff(frequencies, prepend=0).min():
-            continue
-        when, values = times[rows] - times[rows[0]], columns[rows]
-        amplitudes, residual = _fit_sines(when, values, frequencies)
-        spread = values[:, 2:].std(axis=0)
-        strength = np.abs(amplitudes[:, 2:]) / np.where(np.ptp(values[:, 2:], axis=0) > 0, spread, np.inf)
-        instrument = amplitudes[np.arange(len(frequencies)), 2 + strength.argmax(axis=1)]
-        phase = np.where(strength.max(axis=1) > _UNEXPLAINED, np.exp(-1j * np.angle(instrument)), np.nan)
-
-        # The fit takes the remnant out at the forcing frequencies, so it is read from the nearest free ones.
-        gridded = np.bincount(np.rint(when / signals.dt).astype(int), residual[:, 1])
-        grid = np.fft.rfftfreq(len(gridded), signals.dt)[1:]
-        density = 2 * signals.dt * np.abs(np.fft.rfft(gridded)[1:]) ** 2 / len(rows)
-        free = np.abs(grid - frequencies[:, None]).min(axis=0) >= 0.7 * grid[0]
-        # Averaging neighbours in pairs before interpolating steadies the estimate and adds no bias on a slope.
-        centres, pairs = (np.convolve(column[free], [0.5, 0.5], "valid") for column in (grid, density))
-        remnant = np.interp(frequencies, centres, pairs)
-        result[:, run] = amplitudes[:, 0] * phase, amplitudes[:, 1] * phase, remnant
-    return result
-
-
-def _in_bands(signals: AxisSignals, forcing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The centres of logarithmic bands, and what `_at_sines` gives, for a forcing signal with power everywhere."""
-    grid, density = cross_spectra(signals, [forcing, signals["error"], signals["control"]], 20.0)
-    # The window leaks each segment's mean into the first frequency; people do not track above about 3 Hz.
-    top = max(3, int(np.searchsorted(grid, min(3.0, 0.25 / signals.dt))))
-    edges = np.unique(np.rint(np.geomspace(2, top, _BANDS + 1)).astype(int))
-
-    def banded(values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values[..., : edges[-1]], edges[:-1], axis=-1) / np.diff(edges)
-
-    density = banded(density)
-    error, control = (quotient(density[:, 0, column], np.sqrt(density[:, 0, 0].real)) for column in (1, 2))
-    return banded(grid), np.array([error, control, density[:, 2, 2].real - np.abs(control) ** 2])
+    return sine_frequencies(signals, forcing_signals(signals))
 
 
 def describing_function(runs: Runs, *, axis: str | None = None, frequencies: ArrayLike | None = None) -> xr.Dataset:
@@ -145,37 +50,79 @@ def describing_function(runs: Runs, *, axis: str | None = None, frequencies: Arr
 
     Returns:
         Over (run, frequency): `response`, complex; `remnant`, the density of the control that the forcing does not
-        explain, in units² per Hz; and `error` and `control`, their complex parts that follow the forcing. A run that
-        diverged, is too short, or was not forced at a frequency is NaN there.
+        explain, in units² per Hz; and `error` and `control`, their complex parts that follow the forcing, each with
+        its variance. What the runs cannot show is NaN, and the attribute `notes` says why.
     """
     signals = AxisSignals.of(runs, axis)
     forcing = forcing_signals(signals)
     if frequencies is None:
-        frequencies = _frequencies(signals, forcing)
+        frequencies = sine_frequencies(signals, forcing)
     else:
+        limits.check("frequencies", np.size(frequencies), SINES)
         frequencies = np.unique(np.asarray(frequencies, dtype=float))
         if len(frequencies) and not (frequencies[0] > 0 and frequencies[-1] < 0.5 / signals.dt):
             raise ValueError(f"frequencies must lie between 0 and {0.5 / signals.dt:g} Hz, not {frequencies}")
-    if len(frequencies):
-        error, control, remnant = _at_sines(signals, forcing, frequencies)
+    sines = len(frequencies) > 0
+    if sines:
+        parts = at_sines(signals, forcing, frequencies)
     else:
-        instrument = next(iter(forcing.values()), np.full(len(runs.frame), np.nan))
-        frequencies, (error, control, remnant) = _in_bands(signals, instrument)
-    values = {"response": quotient(control, error), "remnant": remnant.real, "error": error, "control": control}
-    return xr.Dataset(
-        {name: (("run", "frequency"), value) for name, value in values.items()},
+        frequencies, parts = in_bands(signals, next(iter(forcing.values()), np.full(len(runs.frame), np.nan)))
+    dims = ("run", "frequency")
+    measured = xr.Dataset(
+        {name: (dims, values) for name, values in parts._asdict().items()},
         {**signals.coordinates(), "frequency": frequencies},
-        {"axis_index": signals.index, "dt": signals.dt},
+        {"axis_index": signals.index, "dt": signals.dt, "measured_at": "sines" if sines else "bands"},
     )
+    drowned = np.zeros(len(frequencies), dtype=bool)
+    if not sines:
+        # Unlike a sine, a band may hold too little forcing to matter. One run alone can seldom tell.
+        pooled = pool_runs(measured)
+        drowned = (pooled["response"].isnull() & (pooled["spare"] >= 2)).to_numpy()
+    response = np.where(drowned, np.nan, quotient(parts.control, parts.error))
+    return measured.assign(response=(dims, response)).assign_attrs(notes=_notes(parts, drowned))
+
+
+def _notes(parts: ForcedParts, drowned: np.ndarray) -> list[str]:
+    unforced = np.isnan(parts.forcing)
+    reasons = {
+        "The response is empty where a run diverged, is too short, or was not forced at that frequency.": unforced,
+        "The response is empty in bands where the forcing is lost in the operator's noise.": drowned,
+        "The remnant is empty where a run is too short to tell it from the response.": np.isnan(parts.remnant),
+    }
+    return [reason for reason, where in reasons.items() if where.any()]
 
 
 def pool_runs(describing: xr.Dataset) -> xr.Dataset:
-    """One describing function for all the runs. `runs_used` counts, at each frequency, the runs that had a value.
+    """One describing function for all the runs. `runs_used` counts, at each frequency, the runs that were forced.
 
     Error and control are averaged before dividing, since a mean of ratios stays biased however many runs there are.
+    The response is empty unless one of them stands clear of its noise: the ratio of two noises is the plant's
+    inverse, which looks like a loop with no margin at all.
     """
-    measured = describing["response"].notnull()
-    used = measured.sum("run")
-    pooled = describing[["error", "control", "remnant"]].where(measured, 0.0).sum("run") / used.where(used > 0)
-    response = (pooled["error"].dims, quotient(pooled["control"].to_numpy(), pooled["error"].to_numpy()))
-    return pooled.assign(response=response, runs_used=used).assign_attrs(describing.attrs)
+    forced = describing["forcing"].notnull()
+    used = forced.sum("run")
+    count, spare = used.where(used > 0), describing["spare"].where(forced, 0.0)
+    pooled = describing[["forcing", "error", "control"]].where(forced, 0.0).sum("run") / count
+    pooled["spare"] = spare.sum("run") + count - 1
+    for name in ("error", "control"):
+        # The runs' disagreement shows the noise too, even where none of them could alone.
+        scatter = abs(describing[name] - pooled[name] / pooled["forcing"] * describing["forcing"]) ** 2
+        total = (scatter.fillna(0.0) + (spare * describing[f"{name}_variance"]).fillna(0.0)).sum("run")
+        pooled[f"{name}_variance"] = total / (count * pooled["spare"].where(pooled["spare"] > 0))
+    pooled["remnant"] = describing["remnant"].weighted(describing["spare"]).mean("run")
+    response = pooled["error"].copy(data=quotient(pooled["control"].to_numpy(), pooled["error"].to_numpy()))
+    chance, (anywhere, beside) = _chance_of_noise(pooled), _CHANCES[describing.attrs["measured_at"]]
+    shown = (chance < beside) & with_neighbours(chance < anywhere)
+    return pooled.assign(response=response.where(shown), runs_used=used).assign_attrs(describing.attrs)
+
+
+def _chance_of_noise(pooled: xr.Dataset) -> xr.DataArray:
+    """The F test, on 2 and 2 × spare degrees of freedom, of the clearer of the error's and the control's parts."""
+    with np.errstate(all="ignore"):
+        error, control = (abs(pooled[name]) ** 2 / pooled[f"{name}_variance"] for name in ("error", "control"))
+        return (1 + error.where(error > control, control) / pooled["spare"]) ** -pooled["spare"]
+
+
+def with_neighbours(chosen: xr.DataArray) -> xr.DataArray:
+    """The chosen frequencies, and the next one on either side."""
+    return chosen | chosen.shift(frequency=1, fill_value=False) | chosen.shift(frequency=-1, fill_value=False)

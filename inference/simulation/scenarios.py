@@ -12,6 +12,7 @@ from steersman.inference.kernels.simulation import KEEP, LOOP_SIGNALS, MOVE, STA
 from steersman.inference.results.estimate import Estimate
 from steersman.inference.simulation.stepping import state_after, step
 from steersman.models import checks
+from steersman.models.data.axes import on_axis, split_axis
 from steersman.models.data.runs import MAX_SAMPLES, Runs
 from steersman.models.plants.discrete import DiscretePlant
 from steersman.models.plants.dynamics import Hold, Plant, SeparateAxes, as_plant
@@ -73,13 +74,13 @@ def loop_columns(fit: Estimate) -> list[list[str]]:
     continuous = list(fit.encoding.devices)
     if fit.dt is None or not continuous:
         raise ValueError("a plant needs a fit with a sample rate and a continuous control; leave it out for trials")
-    controls = [name for name in continuous if name == "control" or name.startswith("control_")] or continuous
-    if len(controls) > 1 and not all(name.startswith("control_") for name in controls):
+    controls = [name for name in continuous if split_axis(name)[0] == "control"] or continuous
+    axes = [split_axis(name)[1] if split_axis(name)[0] == "control" else "" for name in controls]
+    if len(controls) > 1 and not all(axes):
         raise ValueError(f"cannot tell which of {controls} drive the plant; name them control, or control_x, control_y")
-    suffixes = [name.removeprefix("control") if name.startswith("control_") else "" for name in controls]
     return [
-        [control, *(signal + suffix for signal in LOOP_SIGNALS[1:])]
-        for control, suffix in zip(controls, suffixes, strict=True)
+        [control, *(on_axis(signal, axis) for signal in LOOP_SIGNALS[1:])]
+        for control, axis in zip(controls, axes, strict=True)
     ]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from steersman.inference.measures.closed_loop import ClosedLoopCheck
-from steersman.inference.measures.tracking_measures import axes_of
+from steersman.inference.measures.signals import axes_of
 from steersman.models import checks
 from steersman.plots.frequency import decibels, phase_ticks, whole_turns
 from steersman.plots.intervals import draw_band

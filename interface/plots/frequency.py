@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from steersman.inference.measures.crossover import open_loop
 from steersman.inference.measures.describing_function import describing_function, pool_runs
 from steersman.inference.measures.held_modes import LABEL, frequency_response
-from steersman.inference.measures.tracking_measures import axes_of
+from steersman.inference.measures.signals import axes_of
 from steersman.inference.results.estimate import Estimate, checked_estimate, checked_runs
 from steersman.models.data.runs import Runs
 from steersman.plots.intervals import draw_band

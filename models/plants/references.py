@@ -7,6 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
+SINES = 200
+
 
 class Reference(Protocol):
     """Anything that can make a signal to track."""

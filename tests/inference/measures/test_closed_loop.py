@@ -1,11 +1,13 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import signal
 
 import steersman as sm
 from steersman.cli import main
+from steersman.inference.measures.verdict import too_many_outside
 
 BRICK = sm.FlyingBrick()
 
@@ -56,6 +58,56 @@ def test_a_wrong_model_is_exposed_and_the_baseline_finds_the_loop():
 
     lost = sm.check_closed_loop(proportional(-5000.0), "1/1,0", person, replicates=4)
     assert lost.diverged == 1 and lost.table.loc["rms_error", "simulated"] == np.inf
+    assert [doubt.code for doubt in lost.doubts][:2] == ["diverged", "error_size"]
+
+
+def test_right_models_pass_and_wrong_ones_are_doubted():
+    pilots = list(sm.simulated_pilots(2).values())
+    for seed, (right, wrong) in enumerate([pilots, pilots[::-1]]):
+        person = sm.simulate(right, BRICK, replicates=3, seed=100 + seed)
+        passed, doubted = (sm.check_closed_loop(each, BRICK, person, replicates=40) for each in (right, wrong))
+        assert passed.ok and "passes" in repr(passed)
+        assert not doubted.ok and doubted.doubts[0].text in repr(doubted)
+
+
+@pytest.mark.parametrize(
+    ("missed", "measures", "replicates", "doubted"),
+    [
+        (24, 48, 50, True),
+        (8, 48, 50, False),
+        (5, 8, 100, True),
+        (3, 8, 100, False),
+        (4, 8, 4, False),
+        (0, 0, 50, False),
+    ],
+)
+def test_too_many_measures_outside_their_bounds(missed, measures, replicates, doubted):
+    table = pd.DataFrame({"person": 2.0 * (np.arange(measures) < missed), "lower": -1.0, "upper": 1.0})
+    assert too_many_outside(table, replicates, 0.9) is doubted
+
+
+def test_an_axis_forced_only_by_a_ramp_has_no_margins_and_spares_the_other():
+    laws = [sm.Normal(f"control_{axis}", [f"lag(error_{axis}, 2)"]) for axis in "xy"]
+    operator = sm.specify(sm.Model(1, laws), dt=0.1, gains=2 * np.eye(2)[None], noise=0.02)
+    reference = np.column_stack([sm.SumOfSines().generate(400, 0.1, np.random.default_rng(0)), np.arange(400) / 500])
+    person = sm.simulate(operator, "1/1,0", reference=reference, replicates=3, seed=1)
+    check, margins = (
+        sm.check_closed_loop(operator, "1/1,0", person, replicates=20),
+        ["crossover_frequency", "phase_margin"],
+    )
+    assert check.table.loc["y"].loc[margins].isna().all(axis=None)
+    assert check.table.loc["x"].loc[margins].notna().all(axis=None)
+    assert list(check.baselines) == ["x"] and "gain_x" in check.curves and "gain_y" not in check.curves
+    assert any("on axis y is left empty: the forcing" in note for note in check.notes)
+    with pytest.warns(UserWarning, match="on axis y is left empty"):
+        table = sm.loop_margins(operator, "1/1,0", like=person, replicates=10)
+    assert table["estimate"].isna().tolist() == [False, False, True, True]
+
+
+def test_diverged_replicates_give_no_margins():
+    with pytest.warns(UserWarning, match="diverge"):
+        table = sm.loop_margins(proportional(7.0), "1/1,0", replicates=4)
+    assert table["estimate"].isna().all() and table["diverged"].tolist() == [4, 4]
 
 
 def test_held_modes_match_their_difference_equations(pilot):

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import signal
 
+from steersman.inference.measures.spectra import spectra
 from steersman.inference.measures.tracking_measures import (
-    spectra,
     step_response,
     tracking_measures,
     variance_accounted_for,
