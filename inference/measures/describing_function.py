@@ -4,6 +4,8 @@ The operator's own noise goes round the loop into the error, so regressing contr
 inverse of the plant. The forcing signal is independent of that noise, and so serves as the instrument.
 """
 
+from operator import length_hint
+
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
@@ -58,7 +60,7 @@ def describing_function(runs: Runs, *, axis: str | None = None, frequencies: Arr
     if frequencies is None:
         frequencies = sine_frequencies(signals, forcing)
     else:
-        limits.check("frequencies", np.size(frequencies), SINES)
+        limits.check("frequencies", length_hint(frequencies), SINES)
         frequencies = np.unique(np.asarray(frequencies, dtype=float))
         if len(frequencies) and not (frequencies[0] > 0 and frequencies[-1] < 0.5 / signals.dt):
             raise ValueError(f"frequencies must lie between 0 and {0.5 / signals.dt:g} Hz, not {frequencies}")

@@ -1,5 +1,6 @@
 """Each mode's law as a linear system: what the operator would be if that mode were held."""
 
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from numpy.typing import ArrayLike
 from steersman.inference.results.estimate import Estimate, checked_estimate
 from steersman.inference.results.fit import Fit
 from steersman.inference.results.laws import Law, linear_laws
-from steersman.models import checks
+from steersman.models import checks, limits
 
 LABEL = "if this mode were held"
 _DRAWS = 1000
+_FREQUENCIES = 5000
 
 
 def transfer_functions(fit: Estimate, *, source: str | None = None, response: str | None = None) -> dict[Any, Any]:
@@ -71,6 +73,7 @@ def frequency_response(
     if checked_estimate(fit).dt is None:
         raise ValueError("a frequency response needs a fit with a sample rate, not one of trials")
     dt, probability = fit.dt or np.nan, checks.share(probability, "probability")
+    limits.check("frequencies", length_hint(frequencies), _FREQUENCIES)
     hertz = (
         np.geomspace(10**-2.5, 1, 200) * 0.5 / dt if frequencies is None else np.ravel(np.asarray(frequencies, float))
     )

@@ -4,11 +4,20 @@ import numpy as np
 
 from steersman.inference.measures.forced import ForcedParts
 from steersman.inference.measures.signals import AxisSignals
+from steersman.models import limits
 
 _MOST_SINES = 24
+_GAPS = 10**6
 # A signal is a sum of sines when they leave less than this share of its standard deviation.
 _UNEXPLAINED = 5e-3
 _NEIGHBOURS = 2.0  # free frequencies, at the least, behind the noise at a sine
+
+
+def _slots(times: np.ndarray, dt: float) -> np.ndarray:
+    """Each sample's place on a clock with no gaps."""
+    slots = np.rint((times - times[0]) / dt).astype(int)
+    limits.check("samples missing from one run; split it at its long gaps", slots[-1] - len(slots), _GAPS)
+    return slots
 
 
 def _waves(times: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
@@ -25,7 +34,7 @@ def _fit_sines(times: np.ndarray, values: np.ndarray, frequencies: np.ndarray) -
 
 def _find_sines(times: np.ndarray, values: np.ndarray, dt: float) -> np.ndarray | None:
     """The frequencies of a sum of sines, found strongest first, or None if the signal is something else."""
-    slots = np.rint((times - times[0]) / dt).astype(int)
+    slots = _slots(times, dt)
     padded, span = 8 * (slots[-1] + 1), times[-1] - times[0]
     times = times - times.mean()
     frequencies, residual = np.empty(0), values - values.mean()
@@ -93,7 +102,7 @@ def at_sines(signals: AxisSignals, forcing: dict[str, np.ndarray], frequencies: 
 
 def _density_near(frequencies: np.ndarray, times: np.ndarray, residual: np.ndarray, dt: float) -> np.ndarray:
     """The fit takes the noise out at the forcing frequencies, so it is read from the nearest free ones."""
-    gridded = np.bincount(np.rint(times / dt).astype(int), residual)
+    gridded = np.bincount(_slots(times, dt), residual)
     grid = np.fft.rfftfreq(len(gridded), dt)[1:]
     density = 2 * dt * np.abs(np.fft.rfft(gridded)[1:]) ** 2 / len(times)
     free = np.abs(grid - frequencies[:, None]).min(axis=0) >= 0.7 * grid[0]

@@ -66,7 +66,7 @@ def step_response(runs: Runs, *, axis: str | None = None, seconds: float = 3.0, 
     around = np.maximum(usual, np.maximum(np.roll(size, 1), np.roll(size, -1)))
     starts = np.flatnonzero((size > 10 * around) & (size > smallest))
 
-    followed = max(len(starts), len(runs)) * round(seconds / signals.dt)
+    followed = max(len(starts), len(runs)) * (seconds // signals.dt)
     limits.check(f"samples in following each step for seconds={seconds:g}", followed, MAX_SAMPLES)
     lags = np.arange(round(seconds / signals.dt) + 1)
     rows = starts[:, None] + lags

@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 
 from steersman.inference.results.estimate import Estimate, specify
+from steersman.inference.simulation.scenarios import check_size
 from steersman.inference.simulation.simulate import simulate
 from steersman.inference.simulation.stepping import step
-from steersman.models import checks
+from steersman.models import checks, limits
 from steersman.models.data.runs import Runs
 from steersman.models.plants.dynamics import FlyingBrick
 from steersman.models.plants.references import StepsAndRamps
 from steersman.models.presets.controllers import paper_controller
 
+_PILOTS = 1000
 _DT = 0.1
 _STICK = {"resolution": 0.002, "limits": (-0.256, 0.254)}  # 8 bits, in radians, with a level at zero
 _SPLITS = ("train", "train", "test", "test", "test")
@@ -37,10 +39,11 @@ def simulated_pilots(count: int = 4, seed: int | None = 0) -> dict[str, Estimate
 
     They act every 0.1 s. Their modes, quietest first, wait, trim and correct.
     """
+    limits.check("simulated pilots", checks.whole(count, "count"), _PILOTS)
     model = paper_controller()
     model = replace(model, emissions=[replace(model.emissions[0], **_STICK)])  # type: ignore[arg-type]
     pilots = {}
-    for number, rng in enumerate(np.random.default_rng(seed).spawn(checks.whole(count, "count")), 1):
+    for number, rng in enumerate(np.random.default_rng(seed).spawn(count), 1):
         stiffness, damping = _STIFFNESS * rng.uniform(0.6, 1.1, 3), _DAMPING * rng.uniform(0.8, 1.15, 3)
         own_lags = _OWN_LAGS + rng.uniform(-0.15, 0.1, (3, 2))
         weights = _SWITCHING * rng.uniform(0.8, 1.2, _SWITCHING.shape)
@@ -60,7 +63,9 @@ def simulated_study(count: int = 4, seed: int | None = 0, seconds: float = 90.0)
 
     The brick is recorded every 0.05 s. The pilots act at every second sample, so read at `dt=0.1` their gains hold.
     """
-    samples, brick, frames = max(round(checks.positive(seconds, "seconds") / _DT), 1), FlyingBrick(), []
+    limits.check("simulated pilots", checks.whole(count, "count"), _PILOTS)
+    check_size(2 * checks.positive(seconds, "seconds") / _DT * len(_SPLITS) * count, "pilots or seconds")
+    samples, brick, frames = max(round(seconds / _DT), 1), FlyingBrick(), []
     for number, (name, pilot) in enumerate(simulated_pilots(count, seed).items()):
         rng = np.random.default_rng(None if seed is None else [seed, number])
         for run, split in enumerate(_SPLITS, 1):

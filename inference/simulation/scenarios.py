@@ -11,7 +11,7 @@ import pandas as pd
 from steersman.inference.kernels.simulation import KEEP, LOOP_SIGNALS, MOVE, START
 from steersman.inference.results.estimate import Estimate
 from steersman.inference.simulation.stepping import state_after, step
-from steersman.models import checks
+from steersman.models import checks, limits
 from steersman.models.data.axes import on_axis, split_axis
 from steersman.models.data.runs import MAX_SAMPLES, Runs
 from steersman.models.plants.discrete import DiscretePlant
@@ -20,6 +20,7 @@ from steersman.models.plants.references import StepsAndRamps
 from steersman.models.terms.operations import OPERATIONS
 from steersman.models.terms.program import column_in, numbers_of
 
+_REPLICATES = 100_000  # that each have a reference of their own
 _WINDOWS, _WINDOW_SAMPLES = 12, 10  # of recorded input, replayed to judge the plant and its hold
 
 
@@ -92,6 +93,8 @@ def generated_scenario(
     own = {name for names in loop for name in names} | set(fit.model.responses)
     for name in (name for name in fit.encoding.designer.program.signals if name not in own and name != "time"):
         raise ValueError(f"the model reads {name!r}, which only a recording can supply; give like=runs")
+    limits.check("replicates", count, _REPLICATES)
+    check_size(history * count)
     references = _references(reference, len(loop), count, seconds, dt, rng)
     samples = history + references.shape[-1]
     columns: dict[str, Any] = {
@@ -178,8 +181,8 @@ def _references(given: Any, axes: int, count: int, seconds: float, dt: float, rn
     given = StepsAndRamps() if given is None else given
     makers = given if isinstance(given, list | tuple) and len(given) else [given] * axes
     if all(hasattr(maker, "generate") for maker in makers):
-        samples = round(checks.positive(seconds, "seconds") / dt)
-        check_size(samples * count)
+        check_size(checks.positive(seconds, "seconds") / dt * count, "replicates or seconds")
+        samples = round(seconds / dt)
         if len(makers) != axes:
             raise ValueError(f"got {len(makers)} references for {axes} axes")
         return np.array([[maker.generate(samples, dt, rng) for _ in range(count)] for maker in makers])
@@ -195,10 +198,10 @@ def _references(given: Any, axes: int, count: int, seconds: float, dt: float, rn
     return np.broadcast_to(values.reshape(len(values), -1).T[:, None], (axes, count, len(values)))
 
 
-def check_size(samples: int) -> None:
+def check_size(samples: float, option: str = "replicates") -> None:
     """Refuse a simulation that would not fit in memory."""
     if samples > MAX_SAMPLES:
-        raise ValueError(f"that is {samples:,} samples, over the limit of {MAX_SAMPLES:,}; ask for fewer replicates")
+        raise ValueError(f"that is over the limit of {MAX_SAMPLES:,} simulated samples; ask for fewer {option}")
 
 
 def with_loop_columns(frame: pd.DataFrame, loop: list[list[str]]) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from steersman.inference.measures.verdict import outside, too_many_outside
 from steersman.inference.selection.ranking import NEGLIGIBLE
 from steersman.models.data.runs import brief_list
 from steersman.reporting.analysis import Analysis
@@ -16,10 +17,6 @@ type Tables = Mapping[str, pd.DataFrame]
 
 # Long recordings make any fault significant, so residuals are judged by its size as well.
 _RESIDUAL_LEVEL, _CORRELATED, _SPREAD = 0.002, 0.1, (0.8, 1.25)
-_FLIES_ALIKE = (2 / 3, 1.5)  # simulated over recorded RMS error
-_DIVERGED = 0.05
-# A right model has nine measures in ten within bounds. They are not independent, so the shortfall must also be large.
-_MOSTLY_WITHIN, _WITHIN_LEVEL = 0.75, 0.01
 _MODE_DOUBTS = {
     ("filtered",): "The control was low-pass filtered after recording for {}, so the gains are left empty.",
     ("modes_are_people",): "The modes of {} are people, not states that a person moves between.",
@@ -285,25 +282,14 @@ def _residuals(analysis: Analysis, tables: Tables) -> Check | None:
     return _check("Residuals", doubts, f"{text}, and no autocorrelation above {largest:.2f}.")
 
 
-def too_few_within(within: int, measures: int) -> list[str]:
-    """The doubt, if any, raised by how many closed-loop measures lie within their 90% bounds."""
-    from scipy.special import bdtr
-
-    doubtful = within < _MOSTLY_WITHIN * measures and bdtr(within, measures, 0.9) < _WITHIN_LEVEL
-    text = f"Only {within} of {measures} measures lie within the simulations' 90% bounds."
-    return [text] * bool(doubtful)
-
-
 def _closed_loop(analysis: Analysis, tables: Tables) -> Check | None:
     if not analysis.loops:
         return None
     diverged = pd.Series({name: check.diverged for name, check in analysis.loops.items()})
-    doubts = _flagged(diverged > _DIVERGED, f"Over {_DIVERGED:.0%} of the simulated runs diverge for {{}}.")
-    doubts += _flagged(
-        ~error_ratios(tables).between(*_FLIES_ALIKE),
-        f"Simulated and recorded RMS errors differ by more than {_FLIES_ALIKE[1]} times for {{}}.",
-    )
-    counts = placings(tables).sum()
-    doubts += too_few_within(int(counts["within"]), int(counts.sum()))
+    raised = pd.DataFrame([dict.fromkeys(check.doubts, 1) for check in analysis.loops.values()], diverged.index)
+    doubts = [text for doubt in raised for text in _flagged(raised[doubt].notna(), f"{doubt.text} for {{}}.")]
+    first, missed = next(iter(analysis.loops.values())), outside(tables["closed_loop"])
+    if too_many_outside(tables["closed_loop"], first.replicates, first.probability):
+        doubts.append(f"In all, {missed.sum()} of {len(missed)} measures lie outside their bounds.")
     lost = f"at most {diverged.max():.1%} of an operator's simulated runs" if diverged.any() else "no simulated run"
-    return _check("Closed loop", doubts, f"Each model's RMS error is near its operator's, and {lost} diverged.")
+    return _check("Closed loop", doubts, f"Each model flies like its operator, and {lost} diverged.")

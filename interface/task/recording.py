@@ -5,6 +5,7 @@ import math
 import os
 import re
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -25,8 +26,9 @@ if TYPE_CHECKING:
 
 DT = 0.05
 DEVICES = ("auto", "mouse", "joystick")
-COLUMNS = ("operator", "run", "time", "reference", "output", "control", "clock", "late")
+COLUMNS = ("operator", "run", "time", "reference", "output", "control", "clock", "late", "unfocused")
 
+_LONGEST_RUN = 24 * 3600  # seconds
 # Full stick gives the brick 3.3 rad/s², enough to cross the screen in under a second.
 _BRICK_TRAVEL = 0.15
 
@@ -35,13 +37,17 @@ type Observer = Callable[[dict[str, float]], Mapping[str, float] | None]
 
 @dataclass(frozen=True)
 class RecordedRun:
-    """One run's file, its number of samples, how many of them came late, and whether it ran to its end."""
+    """One run's file, its number of samples, how many of them came late, and whether it ran to its end.
+
+    `unfocused` counts the samples at which the window had lost the mouse, so that the control was not the operator's.
+    """
 
     path: Path
     run: int
     samples: int
     late: int
     complete: bool
+    unfocused: int = 0
 
 
 def record(
@@ -83,7 +89,7 @@ def record(
     for valid, expected, given in (
         (str(operator).strip(), "operator must be a name", operator),
         (isinstance(runs, int | np.integer) and runs >= 1, "runs must be a whole number, 1 or more", runs),
-        (DT <= seconds < math.inf, f"seconds must be at least {DT}", seconds),
+        (DT <= seconds <= _LONGEST_RUN, f"seconds must be from {DT} to {_LONGEST_RUN:,}", seconds),
         (device in DEVICES, f"device must be one of {', '.join(DEVICES)}", device),
         (seed is None or seed >= 0, "seed must be zero or more", seed),
         (0 < travel < math.inf, "travel must be positive", travel),
@@ -116,18 +122,24 @@ def record(
             if not _count_down(window, countdown, caption):
                 break
             with _new_run(folder, operator) as (run, file):
-                signal, late, samples = target(run), 0, 0
+                signal, samples, late, unfocused = target(run), 0, 0, 0
                 writer = csv.DictWriter(file, COLUMNS, extrasaction="ignore", lineterminator="\n")
                 writer.writeheader()
                 for row in _fly(window, discrete, signal, full_stick, observe, caption):
                     writer.writerow({"operator": operator, "run": run, **row})
-                    samples, late = samples + 1, late + int(row["late"])
+                    samples, late, unfocused = samples + 1, late + int(row["late"]), unfocused + int(row["unfocused"])
             if samples:
-                recorded.append(RecordedRun(Path(file.name), run, samples, late, samples == len(signal)))
+                recorded.append(RecordedRun(Path(file.name), run, samples, late, samples == len(signal), unfocused))
             else:
                 Path(file.name).unlink()
             if samples < len(signal):
                 break
+    for each in (each for each in recorded if each.unfocused):
+        warnings.warn(
+            f"{each.path}: the window lost the mouse for {each.unfocused:,} of {each.samples:,} samples. "
+            "Record the run again, or keep only its rows where unfocused is 0.",
+            stacklevel=2,
+        )
     return recorded
 
 
@@ -204,6 +216,6 @@ def _fly(
             "control": control,
         }
         # Handed over before the observer runs, so that its failure cannot lose the sample.
-        yield {**sample, "clock": round(clock, 4), "late": int(late)}
+        yield {**sample, "clock": round(clock, 4), "late": int(late), "unfocused": int(window.unfocused)}
         left = math.ceil(round((len(signal) - index) * DT, 6))
         window.draw(reference, output, stick, f"{caption}, {left} s left", modes=observe(sample) if observe else None)

@@ -5,6 +5,8 @@ import os
 from collections.abc import Mapping
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+# Otherwise the joystick reads zero whenever another window has the focus.
+os.environ["SDL_JOYSTICK_ALLOW_BACKGROUND_EVENTS"] = "1"
 
 import pygame  # noqa: E402
 
@@ -22,6 +24,7 @@ class Window:
 
     def __init__(self, device: str, view: float) -> None:
         self._view = view
+        self._focused = self._pointed_at = True
         try:
             pygame.display.init()
             # With no display, SDL quietly draws off screen, and the task would record nobody.
@@ -50,6 +53,11 @@ class Window:
         move = "Move the mouse up" if self._joystick is None else "Pull back"
         return f"Keep the double line on the single line. {move} to raise it."
 
+    @property
+    def unfocused(self) -> bool:
+        """Whether, at the last reading, the mouse was the device and was working some other window."""
+        return self._joystick is None and not (self._focused and self._pointed_at)
+
     def centre(self) -> None:
         """Put the mouse at neutral, since it has no spring."""
         if self._joystick is None:
@@ -58,6 +66,10 @@ class Window:
     def read(self) -> float | None:
         """The stick from -1 to 1, positive to raise the line. None once the operator has quit or lost the joystick."""
         for event in pygame.event.get():
+            if event.type in (pygame.WINDOWFOCUSGAINED, pygame.WINDOWFOCUSLOST):
+                self._focused = event.type == pygame.WINDOWFOCUSGAINED
+            elif event.type in (pygame.WINDOWENTER, pygame.WINDOWLEAVE):
+                self._pointed_at = event.type == pygame.WINDOWENTER
             escaped = event.type == pygame.KEYDOWN and event.key == pygame.K_ESCAPE
             unplugged = (
                 event.type == pygame.JOYDEVICEREMOVED
@@ -91,6 +103,8 @@ class Window:
         pygame.draw.line(screen, FAINT, (width - 40, height // 2), (width - 20, height // 2))
         pygame.draw.circle(screen, FAINT, (width - 30, round((1 - stick) * height / 2)), 5)
         self._write(caption, (16, 14))
+        if self.unfocused:
+            self._write("The window has lost the mouse. Click here.", (16, 40))
         if count is not None:
             digit = self._large.render(str(count), True, OPERATOR)
             screen.blit(digit, digit.get_rect(center=(width // 2, height // 4)))

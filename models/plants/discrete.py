@@ -11,6 +11,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from steersman.models import limits
+
+_STATES = 2500  # of all the axes together, with the inputs that their delays store
+
 
 @dataclass(frozen=True)
 class PythonPart:
@@ -69,6 +73,7 @@ class DiscretePlant:
 def side_by_side(parts: Sequence[DiscretePlant]) -> DiscretePlant:
     """Independent plants as one."""
     states, axes = sum(part.states for part in parts), sum(part.axes for part in parts)
+    limits.check("the plant's order and samples of delay, over all axes", states, _STATES)
     transition, readout = np.zeros((states, states + 2 * axes)), np.zeros((axes, states + axes))
     remembers, bricks, functions = np.empty(states, dtype=int), [], list[PythonPart]()
     row = axis = 0

@@ -4,14 +4,21 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from operator import length_hint
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from steersman.models import checks, limits
 from steersman.models.plants.discrete import DiscretePlant, PythonPart, side_by_side
 
 type Hold = Literal["constant", "linear"]
+
+_ORDER = 200  # a plant's own states
+_AXES = 32
+_LONGEST_STEP = 100  # seconds, since the brick takes a long step as many short ones
+_CHUNK = 2**22  # matrix entries that are solved at once
 
 
 class Plant(ABC):
@@ -76,11 +83,15 @@ class StateSpace(Plant):
     delay: float = 0.0
     period: float | None = None
 
+    def __post_init__(self) -> None:
+        limits.check("the plant's order", len(self.a), _ORDER)
+
     def transfer(self, s: np.ndarray) -> np.ndarray:
         """The diagonal of the transfer matrix at each value of the Laplace variable, (axes, values)."""
         variable = s if self.period is None else np.exp(s * self.period)
+        chunks = np.array_split(variable[:, None, None], 1 + len(s) * self.a.size // _CHUNK)
         try:
-            states = np.linalg.solve(variable[:, None, None] * np.eye(len(self.a)) - self.a, self.b[None])
+            states = np.vstack([np.linalg.solve(each * np.eye(len(self.a)) - self.a, self.b[None]) for each in chunks])
         except np.linalg.LinAlgError:
             raise ValueError("the plant's response is infinite at one of the frequencies, such as 0 Hz") from None
         return np.einsum("fii->if", self.c @ states + self.d) * np.exp(-s * self.delay)
@@ -104,6 +115,7 @@ class StateSpace(Plant):
             transition = np.hstack([self.a, self.b, np.zeros_like(self.b)])
             return DiscretePlant(transition, np.hstack([self.c, self.d]), np.full(order, -1))
 
+        limits.check(f"samples in the plant's delay of {self.delay:g} s", self.delay // dt * axes, limits.LAG)
         whole, fraction = divmod(round(self.delay / dt, 9), 1.0)
         lag, stored = int(whole), int(whole) + (fraction > 0)
         # taps[j] weighs the input j samples back. A delay that ends between samples splits the step in two pieces,
@@ -159,6 +171,7 @@ class LinearPlant(Plant):
     def __post_init__(self) -> None:
         for name in ("numerator", "denominator"):
             given = getattr(self, name)
+            limits.check(f"the {name}'s degree", length_hint(given) - 1, _ORDER)
             try:
                 values = np.atleast_1d(np.asarray(given, dtype=float))
             except (TypeError, ValueError):
@@ -212,6 +225,7 @@ class FlyingBrick(Plant):
         return self.arm * self.mass * self.gravity / self.inertia
 
     def _discretise(self, dt: float, ramp: bool) -> DiscretePlant:
+        limits.check("seconds in one step of the brick", dt, _LONGEST_STEP)
         order = int(self.order)
         brick = np.array([[0, 0, order, self.strength, dt, ramp]], dtype=float)
         return DiscretePlant(np.eye(order, order + 2), np.eye(1, order + 1), np.full(order, -1), brick)
@@ -237,7 +251,8 @@ class StepFunction(Plant):
     axes: int = 1
 
     def __post_init__(self) -> None:
-        if not 1 <= self.axes <= self.states:
+        limits.check("a step function's states", checks.whole(self.states, "states"), _ORDER)
+        if not checks.whole(self.axes, "axes") <= self.states:
             raise ValueError(f"a step function needs 1 <= axes <= states, not axes={self.axes}, states={self.states}")
 
     def _next(self, state: np.ndarray, control: np.ndarray, dt: float) -> np.ndarray:
@@ -297,6 +312,7 @@ def as_plant(plant: Any) -> Plant:
     if isinstance(plant, str):
         return plant_from_text(plant)
     if isinstance(plant, list | tuple) and plant:
+        limits.check("the plant's axes", len(plant), _AXES)
         return SeparateAxes(tuple(as_plant(part) for part in plant))
     # Told by its class, so that python-control is imported only by those who use it. Its systems are callable too.
     if any(base.__module__.startswith("control.") for base in type(plant).__mro__):
@@ -316,6 +332,7 @@ def _from_python_control(system: Any) -> StateSpace:
         raise ValueError(f"expected a state-space system or a transfer function, not a {type(system).__name__}")
     if system.ninputs != system.noutputs:
         raise ValueError(f"a plant needs one output for each input, not {system.noutputs} for {system.ninputs}")
+    limits.check("the plant's axes", system.ninputs, _AXES)
     period = None if not system.dt else 0.0 if system.dt is True else float(system.dt)
     if isinstance(system, control.StateSpace):
         a, b, c, d = (np.array(matrix, dtype=float) for matrix in (system.A, system.B, system.C, system.D))
@@ -329,6 +346,7 @@ def _from_python_control(system: Any) -> StateSpace:
         if np.any(system.num[row][column])
     }
     order = sum(len(entry.a) for entry in entries.values())
+    limits.check("the plant's order", order, _ORDER)
     a, b, c, d = np.zeros((order, order)), np.zeros((order, axes)), np.zeros((axes, order)), np.zeros((axes, axes))
     own = slice(0, 0)
     for (row, column), entry in entries.items():

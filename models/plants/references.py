@@ -3,11 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import length_hint
 from typing import Protocol
 
 import numpy as np
 
+from steersman.models import limits
+from steersman.models.data.runs import MAX_SAMPLES
+
 SINES = 200
+_CHANGES = 2 * 10**6  # steps and ramps in one run
+_CHUNK = 10_000  # samples of every sine that are held at once
 
 
 class Reference(Protocol):
@@ -21,6 +27,7 @@ class Reference(Protocol):
 def _times(samples: int, dt: float) -> np.ndarray:
     if samples < 1 or not 0 < dt < math.inf:
         raise ValueError(f"a reference needs at least one sample and a positive dt, not {samples} and {dt}")
+    limits.check("samples of a reference", samples, MAX_SAMPLES)
     return np.arange(samples) * dt
 
 
@@ -60,7 +67,8 @@ class StepsAndRamps:
     def generate(self, samples: int, dt: float, rng: np.random.Generator) -> np.ndarray:
         """One run's signal, (samples,), at `dt` seconds a sample."""
         times = _times(samples, dt)
-        signal = np.zeros(samples)
+        limits.check(f"changes at interval={self.interval:g}", times[-1] // self.interval, _CHANGES)
+        signal, filled = np.empty(samples), 0
         now = level = 0.0
         while (now := now + self.interval * (1 + 2 * rng.exponential()) / 3) <= times[-1]:
             kind = rng.random()
@@ -69,14 +77,15 @@ class StepsAndRamps:
             change *= rng.choice([-1, 1])
             if abs(level + change) > self.limit:
                 change = -change
-            later = slice(np.searchsorted(times, now), None)
+            first = int(np.searchsorted(times, now))
+            signal[filled:first], filled = level, first
             if kind < self.ramp_share:
                 seconds = self.ramp_seconds * rng.uniform(0.5, 1.5)
-                signal[later] = level + change * np.minimum((times[later] - now) / seconds, 1)
+                filled = int(np.searchsorted(times, now + seconds))
+                signal[first:filled] = level + change * ((times[first:filled] - now) / seconds)
                 now += seconds
-            else:
-                signal[later] = level + change
             level += change
+        signal[filled:] = level
         return signal
 
 
@@ -101,6 +110,7 @@ class SumOfSines:
         for name in ("frequencies", "amplitudes", "rms"):
             if (given := getattr(self, name)) is None:
                 continue
+            limits.check(name, length_hint(given), SINES)
             values = np.ravel(np.asarray(given, dtype=float))
             if not (values.size and np.isfinite(values).all() and (values > 0).all()):
                 raise ValueError(f"{name} must be positive, not {given!r}")
@@ -120,4 +130,5 @@ class SumOfSines:
             amplitudes = (self.rms or 0.1) / frequencies / np.sqrt(np.sum(frequencies**-2.0) / 2)
         else:
             amplitudes = np.array(self.amplitudes)
-        return np.sin(2 * np.pi * (np.outer(times, frequencies) + rng.random(len(frequencies)))) @ amplitudes
+        phases, chunks = rng.random(len(frequencies)), np.split(times, range(_CHUNK, samples, _CHUNK))
+        return np.hstack([np.sin(2 * np.pi * (np.outer(each, frequencies) + phases)) @ amplitudes for each in chunks])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from steersman.models import checks
+from steersman.models import checks, limits
 from steersman.models.families.emission import Categorical, Emission, Ordinal
 from steersman.models.model import Model
 from steersman.models.priors import VirtualCounts
@@ -53,6 +53,7 @@ def trust_model(
         checks.position(column, filter(None, roles.values()), "in categories, the column")
     if not isinstance(modes, list | tuple):
         count = checks.whole(modes, "modes")
+        limits.check("modes", count, limits.MODES)
         modes = _NAMES.get(count) or ("trust", *(f"doubt_{level}" for level in range(1, count - 1)), "distrust")
 
     terms = [reference_to(action) if action else "1"]

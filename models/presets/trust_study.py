@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from steersman.models import checks
+from steersman.models import checks, limits
 from steersman.models.data.runs import Runs
+
+_TRIALS, _ROWS = 10_000, 10**7
 
 MODES = ("trust", "distrust")
 INITIAL_TRUST = 0.6
@@ -23,6 +25,8 @@ def simulated_trust_study(people: int = 100, trials: int = 12, *, seed: int | No
     `intervened` or not, and the `outcome` moves their trust. `true_mode` is the trust that a real study would not see.
     """
     people, trials, rng = checks.whole(people, "people"), checks.whole(trials, "trials"), np.random.default_rng(seed)
+    limits.check("trials", trials, _TRIALS)
+    limits.check("people times trials", people * trials, _ROWS)
     intervenes, trusts_next = np.array(list(INTERVENES.values())), np.array(list(TRUSTS_NEXT.values()))
     fails = np.array([FAILS[name] for name in INTERVENES])
     names = [f"sim{number:0{len(str(people))}}" for number in range(1, people + 1)]

@@ -62,9 +62,10 @@ def test_a_wrong_model_is_exposed_and_the_baseline_finds_the_loop():
 
 
 def test_right_models_pass_and_wrong_ones_are_doubted():
-    pilots = list(sm.simulated_pilots(2).values())
-    for seed, (right, wrong) in enumerate([pilots, pilots[::-1]]):
+    for seed, right in enumerate(sm.simulated_pilots(2).values()):
         person = sm.simulate(right, BRICK, replicates=3, seed=100 + seed)
+        # It keeps the error about as small, but never waits.
+        wrong = sm.fit(sm.paper_controller(modes=1), person)
         passed, doubted = (sm.check_closed_loop(each, BRICK, person, replicates=40) for each in (right, wrong))
         assert passed.ok and "passes" in repr(passed)
         assert not doubted.ok and doubted.doubts[0].text in repr(doubted)

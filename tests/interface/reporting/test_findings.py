@@ -1,18 +1,9 @@
 """What the opening of a report must doubt."""
 
 import numpy as np
-import pytest
 from scipy import signal
 
 import steersman as sm
-from steersman.reporting.findings import too_few_within
-
-
-@pytest.mark.parametrize(
-    "within, measures, doubted", [(24, 48, True), (3, 8, True), (40, 48, False), (5, 7, False), (0, 0, False)]
-)
-def test_too_few_closed_loop_measures_within_bounds_are_a_doubt(within, measures, doubted):
-    assert bool(too_few_within(within, measures)) == doubted
 
 
 def test_a_report_on_a_filtered_control_shows_no_gains(tmp_path):

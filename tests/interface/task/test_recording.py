@@ -113,6 +113,44 @@ def test_a_stall_is_marked_and_closing_the_window_keeps_the_run(headless, tmp_pa
     assert frame.loc[3, "clock"] - frame.loc[2, "clock"] > 0.049
 
 
+@pytest.mark.parametrize("events", [("WINDOWFOCUSLOST", "WINDOWFOCUSGAINED"), ("WINDOWLEAVE", "WINDOWENTER")])
+def test_samples_without_the_mouse_are_flagged(headless, tmp_path, events):
+    def observe(sample):
+        if name := {0.05: events[0], 0.15: events[1]}.get(sample["time"]):
+            pygame.event.post(pygame.event.Event(getattr(pygame, name)))
+
+    with pytest.warns(UserWarning, match="lost the mouse for 2 of 8 samples"):
+        (run,) = sm.record(tmp_path, **{**QUICK, "seconds": 0.4}, observer=lambda: observe)
+    assert run.unfocused == 2
+    assert pd.read_csv(run.path)["unfocused"].tolist() == [0, 0, 1, 1, 0, 0, 0, 0]
+    assert len(sm.read_runs(run.path).select(unfocused=0).frame) == 6
+
+
+def test_a_real_window_that_loses_the_focus_flags_its_run(display, tmp_path):
+    other = (
+        "import pygame; pygame.display.set_mode((50, 50))\n"
+        "print(pygame.display.get_wm_info()['window'], flush=True); input()"
+    )
+    script = (
+        "import sys, pygame, steersman as sm\n"
+        "show = lambda sample: print(pygame.display.get_wm_info()['window'], flush=True)\n"
+        "sm.record(sys.argv[1], runs=1, seconds=2, countdown=0, device='mouse', observer=lambda: show)"
+    )
+    pipes = {"env": display, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", other], **pipes) as rival:
+        thief = rival.stdout.readline().strip()
+        with subprocess.Popen([sys.executable, "-c", script, tmp_path], **pipes) as task:
+            subprocess.run(
+                ["xdotool", "windowfocus", "--sync", task.stdout.readline().strip()], env=display, check=True
+            )
+            for _ in range(8):
+                task.stdout.readline()
+            subprocess.run(["xdotool", "windowfocus", thief], env=display, check=True)
+            assert b"lost the mouse" in task.communicate()[1]
+    flags = pd.read_csv(tmp_path / "operator_run001.csv")["unfocused"]
+    assert not flags.all() and flags.iloc[-1] == 1
+
+
 def test_pulling_a_joystick_back_raises_the_nose(headless, tmp_path, monkeypatch):
     class Joystick:
         def __init__(self, index):
@@ -120,7 +158,12 @@ def test_pulling_a_joystick_back_raises_the_nose(headless, tmp_path, monkeypatch
 
     monkeypatch.setattr(pygame.joystick, "get_count", lambda: 1)
     monkeypatch.setattr(pygame.joystick, "Joystick", Joystick)
-    (run,) = sm.record(tmp_path, **{**QUICK, "device": "auto"})
+
+    def lose_focus(sample):
+        pygame.event.post(pygame.event.Event(pygame.WINDOWFOCUSLOST))
+
+    (run,) = sm.record(tmp_path, **{**QUICK, "device": "auto"}, observer=lambda: lose_focus)
+    assert run.unfocused == 0 and os.environ["SDL_JOYSTICK_ALLOW_BACKGROUND_EVENTS"] == "1"
     last = pd.read_csv(run.path).iloc[-1]
     assert last["control"] == -0.075
     assert last["output"] == pytest.approx(22.233 * 0.075 * 0.15**2 / 2, rel=0.01)
@@ -133,6 +176,7 @@ def test_pulling_a_joystick_back_raises_the_nose(headless, tmp_path, monkeypatch
         ({"device": "joystick"}, "no joystick"),
         ({"runs": 0}, "runs must be"),
         ({"seconds": -1}, "seconds must be"),
+        ({"seconds": 1e12}, "seconds must be"),
         ({"plant": "brick;brick"}, "one axis"),
     ],
 )
