@@ -15,9 +15,8 @@ from steersman.inference.em.fitting import fit
 from steersman.inference.operators.matching import matching_orders
 from steersman.inference.parallel.digests import digests_of
 from steersman.inference.parallel.resuming import Ledger, Workers
-from steersman.inference.results.estimate import checked_runs
+from steersman.inference.results.estimate import Estimate, checked_runs
 from steersman.inference.results.fit import Fit
-from steersman.inference.results.population import Population
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
 from steersman.storage.folder import Folder
@@ -183,17 +182,16 @@ def warn_of(study: Study, by: str | None) -> None:
     """Warn of failures and of failed checks. `by` is None for one of everyone."""
     messages = [f"{by} {name!r} failed and is left out: {reason}" for name, reason in study.failures.items()]
     for name, result in study.items():
-        problems = [] if isinstance(result, Fit) else result.diagnostics.problems
+        problems = [] if result.diagnostics is None else result.diagnostics.problems
         messages += [f"{by} {name!r}: {problem}" if by else problem for problem in problems]
     for message in messages:
         warnings.warn(message, stacklevel=4)
 
 
-def facts_of(result: Any) -> dict[str, Any]:
+def facts_of(result: Estimate) -> dict[str, Any]:
     """The figures that say whether a fit or posterior can be trusted."""
-    optimum = result if isinstance(result, Fit) else result.fit
-    facts = {name: getattr(optimum, name) for name in ("samples", "unscored", "log_likelihood", "converged")}
-    if optimum is not result:
+    facts = {name: getattr(result.optimum, name) for name in ("samples", "unscored", "log_likelihood", "converged")}
+    if result.diagnostics is not None:
         facts |= {name: getattr(result.diagnostics, name) for name in ("r_hat", "ess_bulk", "ess_tail", "divergences")}
     return facts
 
@@ -208,11 +206,8 @@ def _job(function: Callable, model: Model, runs: Runs, name: Any, options: Mappi
 
 
 def _matched(results: dict[Any, Any], groups: Mapping[Any, Runs], like: Mapping[Any, Fit] | None) -> dict[Any, Any]:
-    fits = {name: each if isinstance(each, Fit) else each.fit for name, each in results.items()}
-    if not fits or any(isinstance(each, Population) for each in results.values()):
+    fits = {name: each.optimum for name, each in results.items()}
+    if not fits:
         return results
     orders = matching_orders(fits, groups, like)
-    return {
-        name: each if (orders[name] == sorted(orders[name])).all() else each.renumbered(orders[name])
-        for name, each in results.items()
-    }
+    return {name: each.renumbered(orders[name]) for name, each in results.items()}

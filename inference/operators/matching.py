@@ -52,12 +52,17 @@ def _allowed_places(fit: Fit, modes: np.ndarray) -> np.ndarray:
     """Whether each mode may take each place: after all that are clearly quieter, and before all clearly noisier."""
     if "noise" not in fit.params:
         return np.ones((len(modes), len(modes)), dtype=bool)
-    noise, error = (_first_noise(each)[modes] for each in (fit.params, fit.standard_errors))
+    noise, error = (_first_noise(each)[modes] for each in (_values(fit), fit.standard_errors))
     with np.errstate(all="ignore"):
         share, (least, most) = error / noise, np.log(_CLEAR_RATIOS)
         above = np.log(noise[:, None] / noise) > np.fmin(least + _ERRORS * np.hypot(share[:, None], share), most)
     place = np.arange(len(modes))
     return (place >= above.sum(axis=1)[:, None]) & (place < len(modes) - above.sum(axis=0)[:, None])
+
+
+def _values(fit: Fit) -> xr.Dataset:
+    """`params`, with those too that a filter hides from the reader. The fit's modes are numbered by them."""
+    return fit.parameters.dataset(fit.point) if fit.filtered else fit.params
 
 
 def _first_noise(params: xr.Dataset) -> np.ndarray:
@@ -87,12 +92,12 @@ def _described(fits: Sequence[Fit], moments: tuple[pd.Series, pd.DataFrame]) -> 
     """
     common = [str(name) for name in fits[0].params if all(name in fit.params for fit in fits)]
     wanted = [name for name in common if name.startswith(("gains", "observation")) or name == "noise"]
-    params = xr.concat([fit.params[wanted] for fit in fits], "fit", join="outer", fill_value=0.0)
+    params = xr.concat([_values(fit)[wanted] for fit in fits], "fit", join="outer", fill_value=0.0)
     laws, keys = list[np.ndarray](), list[np.ndarray]()
     for name in wanted:
         values = params[name].broadcast_like(params["mode"]).transpose("fit", "mode", ...)
         if name == "noise":
-            keys.insert(0, np.log([_first_noise(fit.params) for fit in fits]))
+            keys.insert(0, np.log([_first_noise(_values(fit)) for fit in fits]))
             laws.append(np.sqrt(2) * np.log(values.to_numpy()))
             continue
         if name == "gains" and "noise" in params:

@@ -32,8 +32,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> common.Outcome:
     path, fits = table_path(args), take_fits(args)
-    if len(fits) == 1:
-        fits = getattr(next(iter(fits.values())), "operators", fits)  # A population stands for its people.
+    if len(fits) == 1 and isinstance(only := next(iter(fits.values())), sm.Population):
+        fits = only.operators
     runs, calibration = common.read_data(args), None
     if args.training or args.training_where:
         reading = argparse.Namespace(**{**vars(args), "where": args.training_where})

@@ -46,9 +46,10 @@ def run(args: argparse.Namespace) -> common.Outcome:
         write_table(table, path, overwrite=args.overwrite)
 
     by_run = table.groupby(["operator", "run"], sort=False)
-    shares = by_run[[name for name in table if name.startswith("smoothed[")]].mean()
+    modes = dict.fromkeys(mode for fit, _ in pairs for mode in fit.model.mode_names)
+    shares = {f"smoothed[{mode}]": f"time_in_mode[{mode}]" for mode in modes}
     summary = by_run["log_likelihood"].agg(samples="size", log_likelihood="sum")
-    summary = summary.join(shares.rename(columns=lambda name: name.replace("smoothed", "time_in_mode", 1)))
+    summary = summary.join(by_run[list(shares)].mean().rename(columns=shares))
     ending = f"Every sample is in {path}" if path else "--out saves the mode at every sample."
     return common.Outcome(f"{common.table_text(summary, '.3f')}\n{ending}", {"runs": summary, "file": path})
 

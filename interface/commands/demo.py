@@ -84,7 +84,9 @@ def _gains(posteriors: dict[str, Any], pilots: dict[str, Any]) -> "pd.DataFrame"
     tables = {}
     for name, posterior in posteriors.items():
         truth = pilots[name].params["gains"].to_series()
-        rows = posterior.summary().loc[[f"gains[{mode}, {term}]" for mode, term in truth.index]]
+        rows = posterior.table()
+        rows = rows[[entry.name == "gains" for entry in rows["entry"]]]
+        rows = rows.set_axis(pd.MultiIndex.from_tuples([entry.cell for entry in rows["entry"]])).loc[truth.index]
         table = rows[["estimate", "lower", "upper"]].set_axis(truth.index).assign(truth=truth)
         tables[name] = table.assign(covered=truth.between(table["lower"], table["upper"]))
     return pd.concat(tables, names=["operator"])

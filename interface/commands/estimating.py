@@ -14,12 +14,13 @@ from steersman.storage.folder import Folder
 if TYPE_CHECKING:
     import pandas as pd
 
+    from steersman.inference.results.estimate import Estimate
     from steersman.models.data.runs import Runs
     from steersman.studies import Study
 
 type _Tables = dict[str, pd.DataFrame]
 
-_SHOWN = ("gains[", "noise[", "time_in_mode[")
+_SHOWN = ("gains", "noise", "noise_gains", "time_in_mode")
 _TRUST_TABLES = ("initial", "transition", "observation", "forecast")
 
 
@@ -84,7 +85,7 @@ def _of_each(study: "Study", runs: "Runs", args: argparse.Namespace) -> tuple[_T
     texts, entries = [], []
     for name, result in study.items():
         table, notes = summary.loc[name], result.notes
-        texts.append("\n".join([f"{args.by} {name}: {result.headline}", *notes, common.table_text(_brief(table))]))
+        texts.append("\n".join([f"{args.by} {name}: {result.headline}", *notes, common.table_text(_brief(result))]))
         entries.append({"name": name, "file": paths.get(name), **facts_of(result), "notes": notes, "summary": table})
     failures = [{"name": name, "reason": reason} for name, reason in study.failures.items()]
     return {"summary": summary}, "\n\n".join(texts), {"by": args.by, "results": entries, "failures": failures}
@@ -107,9 +108,10 @@ def _of_trust(study: "Study", runs: "Runs", args: argparse.Namespace) -> tuple[_
     return tables, f"{result.headline}\n{trust}", {"headline": result.headline, "notes": trust.notes}
 
 
-def _brief(table: "pd.DataFrame") -> "pd.DataFrame":
-    laws = table.index.str.startswith(_SHOWN[0])
-    shown = table[table.index.str.startswith(_SHOWN)] if laws.any() else table
+def _brief(result: "Estimate") -> "pd.DataFrame":
+    table = result.table()
+    names = [entry.name for entry in table["entry"]]
+    shown = table[[name in _SHOWN for name in names]] if "gains" in names else table
     return shown[["estimate", "lower", "upper", *(["note"] if shown["note"].any() else [])]]
 
 
