@@ -18,7 +18,7 @@ from steersman.inference.parameters.named import Parameters
 from steersman.inference.population.variation import Variation
 from steersman.inference.results import population_draws as variables
 from steersman.inference.results.members import Members
-from steersman.inference.simulation.predictive import draw_responses
+from steersman.inference.simulation.predictive import Predictor
 from steersman.models.data.runs import Runs
 
 PRIOR = sm.VirtualCounts(
@@ -38,12 +38,14 @@ def study(rng: np.random.Generator) -> tuple[xr.Dataset, Runs]:
     """True values in the user's units, and runs drawn from them."""
     inputs = pd.DataFrame(rng.normal(size=(OPERATORS * SAMPLES, 2)), columns=["error", "control"])
     inputs["operator"] = np.repeat(range(OPERATORS), SAMPLES)
-    problem, design = training_problem(MODEL, sm.read_runs(inputs))
-    assert problem.prior is not None
+    problem = training_problem(MODEL, sm.read_runs(inputs))
     layout, variation = problem.layout, Variation(problem.layout)
     centre, spreads, points = variation.draw(problem.prior, OPERATORS, rng)
     own = np.arange(len(inputs)).reshape(OPERATORS, SAMPLES)
-    control = [draw_responses(layout, point, design.take(rows), rng) for point, rows in zip(points, own, strict=True)]
+    designs = [problem.design.take(rows) for rows in own]
+    control = [
+        Predictor.of(layout, each).draw(point, each.restart, rng) for point, each in zip(points, designs, strict=True)
+    ]
     draws = variables.Draws(variation.basis, spreads[None], centre[None, None], points[None])
     members = Members(tuple((operator, None) for operator in range(OPERATORS)))
     truth = variables.dataset(Parameters(layout), members, draws, 1)

@@ -35,7 +35,7 @@ def numpy_loop(pilot: Estimate, reference: np.ndarray, replicates: int) -> np.nd
         mode = (odds[:, :-1] < rng.random((replicates, 1)) * odds[:, -1:]).sum(axis=1)
         terms = np.array([error[t - 2], error[t - 3], control[t - 1], control[t - 2]])
         latent = np.einsum("rp,pr->r", gains[mode], terms) + noise[mode] * rng.standard_normal(replicates)
-        control[t] = device.recorded(latent)
+        control[t] = np.clip(device.step * np.round(latent / device.step), device.lower, device.upper)
     return error[3:]
 
 

@@ -23,8 +23,6 @@ def prepared(work: Workload, prior: Any = sm.VirtualCounts()) -> tuple[sm.Model,
     )
     if work.family == "Categorical" and work.terms == 1:
         params["observation"] = softmax(params.pop("gains")[..., 0])
-    elif work.family == "Categorical":
-        params["gains"] = params["gains"] - params["gains"].mean(axis=1, keepdims=True)
     return model, sm.read_runs(work.frame()), sm.specify(model, **params)
 
 

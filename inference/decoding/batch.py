@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from steersman.inference.problem import Problem, Smoothed
+from steersman.inference.kernels.likelihood import Smoothed
+from steersman.inference.problem import Problem
 from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate
-from steersman.models import checks
+from steersman.models import checks, limits
 from steersman.models.data.runs import Runs
 
 _DIMENSIONS = {
@@ -88,7 +89,14 @@ def decode(
     for name in wanted:
         checks.position(name, _DIMENSIONS, "the variable")
     runs, parts = checked_estimate(fit).parts(runs)
-    draws, paths = checks.whole(draws, "draws"), checks.whole(paths, "paths", 0)
+    draws, paths = checks.whole(draws, "draws"), checks.whole(paths, "paths", 0, limits.DRAWS)
+    samples, modes = sum(problem.samples for _, problem in parts), fit.layout.modes
+    if paths:
+        limits.check("numbers in the sampled paths (paths × samples)", paths * samples, limits.NUMBERS)
+    if "switches" in wanted or paths:
+        limits.check(
+            "numbers in the switches (samples × modes²; `only` can leave them out)", samples * modes**2, limits.NUMBERS
+        )
     rng = np.random.default_rng(seed)
     pieces = [_decoded(own, problem, wanted, paths, draws, rng) for own, problem in parts]
     rows, arrays = parts[0][1].rows, pieces[0]

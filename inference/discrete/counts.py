@@ -9,12 +9,12 @@ import xarray as xr
 
 from steersman.inference.em.fitting import training_problem
 from steersman.inference.encoding.design import Design
-from steersman.inference.kernels.records import CATEGORICAL
-from steersman.inference.parameters.layout import Block, Layout
+from steersman.inference.families.family import Block
+from steersman.inference.parameters.layout import Layout
 from steersman.inference.parameters.named import Parameters, labels_of
 from steersman.inference.problem import Problem
 from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate
-from steersman.inference.simulation.predictive import standardised_terms
+from steersman.inference.simulation.predictive import Predictor
 from steersman.models import checks
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
@@ -56,23 +56,27 @@ def conjugate_posterior(model: Model, runs: Runs, *, probability: float = 0.9) -
 
     if not 0 < probability < 1:
         raise ValueError(f"probability must be between 0 and 1, not {probability}")
-    problem, design = training_problem(model, runs)
-    layout, prior = problem.layout, problem.prior
-    assert prior is not None
-    prior.require_proper("an exact posterior")
+    problem = training_problem(model, runs)
+    layout, design = problem.layout, problem.design
+    problem.prior.require_proper("an exact posterior")
     if layout.modes > 1 and (not model.known or np.isnan(design.responses[:, -1]).any()):
         raise ValueError("an exact posterior needs the mode of every sample in the model's `known` column; use sample")
+    # A row that is a Dirichlet of its own has one cell behind each free logit, and one behind the rest.
+    plain = [cell for row in layout.simplexes if row.table and max(map(len, row.cells)) == 1 for (cell,) in row.cells]
+    virtual = np.where(np.isin(np.arange(len(layout.index)), plain), layout.virtual, np.nan)
     named, rows = Parameters(layout).named, []
     for table in _tables(layout, design, [(problem, np.zeros((1, layout.free)))]):
         anchors = len(table.counts)
         if table.name not in named or any(not b.softmax or b.terms != anchors for b in table.blocks):
             continue
         counts = table.counts.round()
-        alpha = counts + np.stack([prior.virtual[block.natural].T for block in table.blocks], axis=1)
-        columns = {"count": counts, "alpha": alpha, "beta": alpha.sum(axis=-1, keepdims=True) - alpha}
+        alpha = counts + np.stack([virtual[block.natural].T for block in table.blocks], axis=1)
+        columns = {"count": counts, "alpha": alpha, "beta": np.nansum(alpha, axis=-1, keepdims=True) - alpha}
         labels = labels_of(table.name, list(table.coords.values()))
         rows.append(pd.DataFrame({name: values.ravel() for name, values in columns.items()}, labels))
-    cells = pd.concat(rows).query("alpha > 0 and beta > 0")  # The others are forbidden or certain.
+    cells = pd.concat(rows or [pd.DataFrame(columns=["alpha", "beta"])]).query(
+        "alpha > 0 and beta > 0"
+    )  # The others are forbidden, certain, fixed or shared.
     if cells.empty:
         raise ValueError("this model has no table of probabilities, and only those have an exact posterior; use sample")
     law = beta_law(cells["alpha"], cells["beta"])
@@ -93,8 +97,10 @@ def _tables(layout: Layout, design: Design, parts: list[tuple[Problem, np.ndarra
     if not np.isfinite(smoothed).all():
         raise ValueError("these runs are impossible under the model; see its `forbidden` and `known`")
 
+    predictor = Predictor.of(layout, design)
+
     def table(name: str, blocks: list[Block], shares: np.ndarray, given: str, coords: dict) -> _Table:
-        values, indicators = _by_value(blocks, design)
+        values, indicators = _by_value(blocks, predictor)
         counts = np.tensordot(indicators, shares, (0, 0))
         return _Table(name, blocks, counts, ({given: values} if values else {}) | coords)
 
@@ -110,13 +116,13 @@ def _names(layout: Layout, response: str) -> tuple[str, str, str]:
     """Of a response's table, its discrete term's dimension and its categories' dimension."""
     families = {name: layout.blocks_of(name)[0].family for name in layout.encoding.categories}
     suffix = f"_{response}" * (list(families.values()).count(families[response]) > 1)
-    name, dim = ("observation", "category") if families[response] == CATEGORICAL else ("rating", "level")
+    name, dim = ("observation", "category") if layout.blocks_of(response)[0].softmax else ("rating", "level")
     return name + suffix, f"given{suffix}", dim + suffix
 
 
-def _by_value(blocks: list[Block], design: Design) -> tuple[tuple, np.ndarray]:
+def _by_value(blocks: list[Block], predictor: Predictor) -> tuple[tuple, np.ndarray]:
     """The values of the discrete term that the blocks share, if any, and its indicators as (sample, value)."""
     values = tuple(blocks[0].basis.anchors)
     if values in ((), (None,)) or any(block.columns != blocks[0].columns for block in blocks):
-        return (), np.ones((len(design.rows), 1))
-    return values, standardised_terms(blocks[0], design)[:, : len(values)]
+        return (), np.ones((len(predictor.columns), 1))
+    return values, predictor.terms_of(blocks[0])[:, : len(values)]

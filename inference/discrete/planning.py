@@ -11,7 +11,7 @@ from steersman.inference.parameters.labels import is_ranked
 from steersman.inference.problem import Problem
 from steersman.inference.results.entries import entries_of
 from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate
-from steersman.inference.simulation.predictive import probabilities
+from steersman.inference.simulation.predictive import Predictor
 from steersman.models import checks, limits
 from steersman.models.data.runs import Runs
 from steersman.models.notes import Note
@@ -134,15 +134,16 @@ def _next_trials(fit: Estimate, runs: Runs) -> tuple[Design, np.ndarray]:
     longer = runs.rows(np.sort(np.concatenate([np.arange(len(runs.frame)), runs.bounds[1:] - 1])))
     values, rows = evaluate_terms(program, longer.frame, longer.stretches), longer.bounds[1:] - 1
     outputs = [output for block in fit.layout.moves for output in block.columns.outputs]
-    ahead = Design(values, rows, np.zeros(len(rows), dtype=bool), np.empty((len(rows), 0)))
+    ahead = Design(values, rows, np.zeros(len(rows), dtype=bool), np.full((len(rows), len(fit.model.observed)), np.nan))
     return ahead, np.isfinite(values[np.ix_(outputs, rows)]).all(axis=0)
 
 
 def _next_beliefs(problem: Problem, points: np.ndarray, last: np.ndarray, ahead: Design) -> np.ndarray:
     """P(mode in the trial after each of the `last` samples), as (draw, run, mode)."""
-    beliefs = []
-    for point, natural in zip(points, problem.layout.natural(points), strict=True):
-        moves = np.stack([probabilities(block, natural, ahead) for block in problem.layout.moves], axis=1)
+    layout, beliefs = problem.layout, []
+    predictor = Predictor.of(layout, ahead)
+    for point, natural in zip(points, layout.natural(points), strict=True):
+        moves = predictor.laws(layout.moves, natural)
         beliefs.append(np.einsum("ri,rij->rj", problem.smooth(point, "filtered").filtered[last], moves))
     return np.array(beliefs)
 

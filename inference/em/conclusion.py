@@ -18,9 +18,9 @@ from steersman.inference.results.moves import Moves, average_moves, is_constant
 from steersman.inference.results.training import Training, column_scales, operator_share, run_digests
 
 
-def conclude(problem: Problem, design: Design, optima: list[Climb], labels: Labels, part: Problem) -> Fit:
+def conclude(problem: Problem, optima: list[Climb], labels: Labels, part: Problem) -> Fit:
     """`optima` are best first. `part` is a piece of the problem that is quick to screen on."""
-    layout = problem.layout
+    layout, design = problem.layout, problem.design
     best = optima[0]
     point = labels.by_rule(best.point)
     log_likelihood, first_samples, switches = problem.counts(point)
@@ -42,7 +42,7 @@ def conclude(problem: Problem, design: Design, optima: list[Climb], labels: Labe
         unscored=design.terms.shape[1] - scored,
         starts=first_samples,
         switches=switches,
-        unidentified=unidentified(problem, design, point, part),
+        unidentified=unidentified(problem, point, part),
         filtered=filtered_responses(layout.encoding, design),
         training=training,
         moves=moves.matching(switches) if moves and part is not problem else moves,

@@ -7,17 +7,16 @@ import numpy as np
 
 from steersman.inference.em.conclusion import conclude
 from steersman.inference.em.search import RIVALRY, Climb, Climber, distinct, in_rank, search
-from steersman.inference.encoding.design import Design
 from steersman.inference.encoding.encoding import encode
 from steersman.inference.parallel.threads import small_algebra
+from steersman.inference.parameters.default_prior import prior_of
 from steersman.inference.parameters.labels import Labels
 from steersman.inference.parameters.layout import Layout
 from steersman.inference.parameters.named import Parameters
-from steersman.inference.parameters.prior import Prior
 from steersman.inference.problem import Problem
 from steersman.inference.results.estimate import Estimate, checked_estimate, checked_runs
 from steersman.inference.results.fit import Fit
-from steersman.models import checks
+from steersman.models import checks, limits
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
 
@@ -26,11 +25,11 @@ _PIECES = 24
 _DOUBT = 20.0  # nats on the part, within which an optimum may yet win on the whole
 
 
-def training_problem(model: Model, runs: Runs) -> tuple[Problem, Design]:
+def training_problem(model: Model, runs: Runs) -> Problem:
     """The log posterior of a model on its training runs."""
     encoding, design = encode(model, checked_runs(runs))
     layout = Layout(encoding)
-    return Problem(layout, design, Prior(layout)), design
+    return Problem(layout, design, prior_of(layout))
 
 
 def fit(
@@ -54,14 +53,13 @@ def fit(
         method: "auto" finishes with quasi-Newton steps; "em" takes EM steps only.
     """
     with small_algebra():
-        problem, design = training_problem(model, runs)
+        problem = training_problem(model, runs)
         options: dict[str, Any] = {"starts": starts, "start": start, "iterations": iterations, "method": method}
-        return fit_problem(problem, design, seed=seed, cores=cores, progress=progress, **options)
+        return fit_problem(problem, seed=seed, cores=cores, progress=progress, **options)
 
 
 def fit_problem(
     problem: Problem,
-    design: Design,
     *,
     seed: int | None = 0,
     starts: int | None = None,
@@ -72,17 +70,16 @@ def fit_problem(
     progress: bool | None = None,
 ) -> Fit:
     """`fit`, on a problem already packed. `start` may be a point."""
-    assert problem.prior is not None
-    layout, labels = problem.layout, Labels(problem.layout, problem.prior)
+    layout, design, labels = problem.layout, problem.design, Labels(problem.layout)
     em_only = bool(checks.position(method, ("auto", "em"), "method"))
-    climber = Climber(problem, checks.whole(iterations, "iterations"), em_only)
+    climber = Climber(problem, checks.whole(iterations, "iterations", most=limits.ITERATIONS), em_only)
     part = (
         problem
         if problem.samples <= _SEARCHED
         else Problem(layout, design.take(_spread(problem.samples)), problem.prior)
     )
     if start is None:
-        starts = starts if starts is None else checks.whole(starts, "starts")
+        starts = starts if starts is None else checks.whole(starts, "starts", most=limits.STARTS)
         rng = np.random.default_rng(seed)
         optima = search(Climber(part, iterations, em_only), rng, starts=starts, cores=cores, progress=progress)
         optima = in_rank(optima, Climber(part, iterations, em_only), labels)
@@ -101,7 +98,7 @@ def fit_problem(
             "or a mode's noise shrinks to nothing (use fewer modes, or set the emission's `resolution`)"
         )
 
-    return conclude(problem, design, optima, labels, part)
+    return conclude(problem, optima, labels, part)
 
 
 def _spread(samples: int) -> np.ndarray:

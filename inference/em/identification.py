@@ -4,35 +4,34 @@ from collections.abc import Callable
 
 import numpy as np
 
-from steersman.inference.encoding.design import Design
-from steersman.inference.kernels.records import CATEGORICAL, KNOWN, ORDINAL
-from steersman.inference.parameters.layout import Block, Layout
+from steersman.inference.em.curvature import whitening
+from steersman.inference.families.family import Block
+from steersman.inference.parameters.layout import Layout
 from steersman.inference.parameters.named import Parameters
 from steersman.inference.problem import Problem
-from steersman.inference.simulation.predictive import probabilities
+from steersman.inference.simulation.predictive import Predictor
 
 _NUDGE = 1e-4
 _FLAT = 1e-11  # of the information that seeing the modes would give
 _WIDEST_LOGIT = 6.0
 
 
-def unidentified(problem: Problem, design: Design, point: np.ndarray, part: Problem) -> tuple[str, ...]:
+def unidentified(problem: Problem, point: np.ndarray, part: Problem) -> tuple[str, ...]:
     """The labels of the parameters that only the prior determines. `part` is a piece of the problem, to screen on."""
     layout, beyond_the_stop = problem.layout, []
-    for block in parked(problem, design, point):
-        cell = ", ".join(map(str, [layout.model.mode_names[block.mode], block.response][: len(layout.encoding.pooled)]))
-        own = (f"gains[{cell},", f"noise[{cell}]", f"dof[{cell}]")
-        beyond_the_stop += [label for label in Parameters(layout).labels if label.startswith(own)]
-    return tuple(dict.fromkeys([*_flat(problem, design, point, part), *beyond_the_stop]))
+    for block in at_a_stop(problem, point):
+        own = ~np.isin(layout.index[block.natural], [-1, *np.delete(layout.index, block.natural)])
+        beyond_the_stop += Parameters(layout).labels_on(block.natural[own])
+    return tuple(dict.fromkeys([*_flat(problem, point, part), *beyond_the_stop]))
 
 
-def parked(problem: Problem, design: Design, point: np.ndarray) -> list[Block]:
-    """The continuous blocks whose mode is only ever at a stop. Any law that lands beyond it would do as well."""
+def at_a_stop(problem: Problem, point: np.ndarray) -> list[Block]:
+    """The blocks whose mode is only ever at a stop. Any law that lands beyond it would do as well."""
     layout, found, smoothed = problem.layout, [], None
     for response, device in layout.encoding.devices.items():
         if not device.censored or not np.isfinite([device.lower, device.upper]).any():
             continue
-        values = design.responses[:, layout.model.observed.index(response)]
+        values = problem.design.responses[:, layout.model.observed.index(response)]
         distance = np.minimum(np.abs(values - device.lower), np.abs(values - device.upper))
         smoothed = problem.smooth(point, "smoothed").smoothed if smoothed is None else smoothed
         stopped, free = (distance < device.step / 2) @ smoothed, (distance >= device.step / 2) @ smoothed
@@ -40,17 +39,17 @@ def parked(problem: Problem, design: Design, point: np.ndarray) -> list[Block]:
     return found
 
 
-def _flat(problem: Problem, design: Design, point: np.ndarray, part: Problem) -> tuple[str, ...]:
+def _flat(problem: Problem, point: np.ndarray, part: Problem) -> tuple[str, ...]:
     layout = problem.layout
     if not layout.free:
         return ()
     point = _off_the_boundary(layout, point)
     # Columns about one standard error long if the modes were seen, but never so long that a nudge is not small.
-    values, vectors = np.linalg.eigh(problem.information(point, prior=False))
-    steps = vectors / np.sqrt(np.maximum(values, 0.0) + 0.1)
+    steps = whitening(problem.information(point, prior=False) + 0.1 * np.eye(layout.free))
     unseen = _flat_among(steps, point, lambda at: part.evidence(at)[0])
     if unseen.size:
-        unseen = _flat_among(unseen, point, lambda at: _predictions(problem, design, at))
+        predictor = Predictor.of(layout, problem.design)
+        unseen = _flat_among(unseen, point, lambda at: _predictions(problem, predictor, at))
     if not unseen.size:
         return ()
     parameters = Parameters(layout)
@@ -82,7 +81,7 @@ def _flat_among(directions: np.ndarray, point: np.ndarray, function: Callable[[n
     return directions @ vectors[:, values < _FLAT]
 
 
-def _predictions(problem: Problem, design: Design, point: np.ndarray) -> np.ndarray:
+def _predictions(problem: Problem, predictor: Predictor, point: np.ndarray) -> np.ndarray:
     """Each sample's predictive density, then the chance of every discrete value that it could have shown instead.
 
     A category that was never seen leaves no trace in the densities, yet its absence is evidence about it.
@@ -90,12 +89,12 @@ def _predictions(problem: Problem, design: Design, point: np.ndarray) -> np.ndar
     layout, natural = problem.layout, problem.layout.natural(point)
     passed = problem.smooth(point, "evidence", "predicted")
     beliefs, found = passed.predicted, [passed.evidence]
-    for name, column in reversed(list(zip(layout.model.observed, design.responses.T, strict=True))):
+    for name, column in reversed(list(zip(layout.model.observed, problem.design.responses.T, strict=True))):
         blocks, seen = layout.blocks_of(name), column == column
-        if blocks[0].family == KNOWN:  # It is the last column, so the responses are then given the known mode.
+        if name == layout.model.known:  # It is the last column, so the responses are then given the known mode.
             found.append(beliefs[seen].ravel())
             beliefs[seen] = np.eye(layout.modes)[column[seen].astype(int)]
-        elif blocks[0].family in (CATEGORICAL, ORDINAL):
-            mixed = np.sum([beliefs[:, [b.mode]] * probabilities(b, natural, design) for b in blocks], axis=0)
+        elif blocks[0].outcomes:
+            mixed = np.einsum("sm,smc->sc", beliefs, predictor.laws(blocks, natural))
             found.append(mixed[seen].ravel())
     return np.concatenate(found)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from steersman.inference.em.spikes import collapsed
 from steersman.inference.em.starts import Starts
 from steersman.inference.kernels import climbing
 from steersman.inference.parallel.progress import progress_bar
@@ -42,23 +43,28 @@ class Climber:
 
     def __init__(self, problem: Problem, iterations: int = 2000, em_only: bool = False) -> None:
         self.problem, self.iterations, self.em_only = problem, iterations, em_only
-        self.stop = np.zeros(1, dtype=np.int64)
+        self.stop = np.zeros(1, dtype=np.int64)  # Any other value ends every climb at its next step.
 
     def climb(self, start: Climb | np.ndarray, tolerance: float = _FINE, steps: int | None = None) -> Climb:
         """Go on from a point or an earlier climb, for `steps` or all that are left."""
         before = start if isinstance(start, Climb) else Climb(start, np.zeros(1))
         left = self.iterations + 1 - len(before.trace)
-        point, trace = before.point.copy(), np.empty(min(left, left if steps is None else steps) + 1)
-        em_steps = len(trace) if self.em_only else max(_EM_STEPS + 1 - len(before.trace), 0)
-        work = climbing.workspace(len(point))
-        count, status = climbing.climb(self.problem.address, point, work, trace, em_steps, tolerance, self.stop)
-        return Climb(point, np.concatenate([before.trace[:-1], trace[:count]]), status, before.found)
+        steps = left if steps is None else min(left, steps)
+        em_steps = steps + 1 if self.em_only else max(_EM_STEPS + 1 - len(before.trace), 0)
+        point, trace, status = self.problem.ascent.climb(before.point, steps, em_steps, tolerance, self.stop)
+        return Climb(point, np.concatenate([before.trace[:-1], trace]), status, before.found)
+
+    def settle(self, start: Climb | np.ndarray, tolerance: float = _FINE) -> Climb:
+        """Climb to an optimum. One that is a spike has failed."""
+        climb = self.climb(start, tolerance)
+        spike = climb.value > -np.inf and collapsed(self.problem, climb.point)
+        return replace(climb, status=climbing.FAILED) if spike else climb
 
     def finish(self, rough: Sequence[Climb], *, afresh: bool, cores: int | None) -> list[Climb]:
         """Converge fully. `afresh` forgets the traces, for climbs made on other data."""
         with mapper(cores, lambda: self.stop.fill(1)) as parallel:
             climbs = list(
-                parallel(self.climb, [replace(each, trace=np.zeros(1)) if afresh else each for each in rough])
+                parallel(self.settle, [replace(each, trace=np.zeros(1)) if afresh else each for each in rough])
             )
         self.stop.fill(0)
         return climbs
@@ -92,19 +98,6 @@ def in_rank(optima: list[Climb], climber: Climber, labels: Labels) -> list[Climb
     return distinct([each for each in map(turned, optima) if is_ranked(layout, each.point)]) or optima
 
 
-def collapsed(problem: Problem, point: np.ndarray) -> bool:
-    """Whether a mode has shrunk onto so few samples that its law passes through them: a spike, not an optimum."""
-    layout, natural = problem.layout, problem.layout.natural(point)
-    for block in (block for block in layout.blocks if block.continuous):
-        pooled, noise = layout.encoding.pooled[block.response], np.exp(natural[block.extras[0]])
-        if layout.latent_floor(block) / pooled.unit < noise < pooled.noise / 30:
-            _, first_samples, switches = problem.counts(point)
-            used = first_samples[block.mode] + switches[:, block.mode].sum()
-            if used < 2 * (layout.index[block.gains] >= 0).sum() + 1 < problem.samples / layout.modes:
-                return True
-    return False
-
-
 def search(
     climber: Climber,
     rng: np.random.Generator,
@@ -117,12 +110,7 @@ def search(
     problem, draw = climber.problem, Starts(climber.problem.layout, rng)
 
     def finish(start: Climb | np.ndarray) -> Climb:
-        climb = climber.climb(start, _ROUGH)
-        return (
-            replace(climb, status=climbing.FAILED)
-            if climb.value > -np.inf and collapsed(problem, climb.point)
-            else climb
-        )
+        return climber.settle(start, _ROUGH)
 
     with (
         mapper(cores, lambda: climber.stop.fill(1)) as parallel,

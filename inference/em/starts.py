@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from steersman.inference.kernels.records import CATEGORICAL, ORDINAL
-from steersman.inference.parameters.layout import Block, Layout
+from steersman.inference.families.family import Start
+from steersman.inference.parameters.layout import Layout
 
 
 class Starts:
@@ -13,11 +13,8 @@ class Starts:
 
     def __init__(self, layout: Layout, rng: np.random.Generator) -> None:
         self.layout, self.laws, self.rng = layout, layout.laws, rng
-        self._roots, self._still = {}, {}
-        for response, pooled in layout.encoding.pooled.items():
-            values, vectors = np.linalg.eigh(pooled.gram)
-            self._roots[response] = pooled.noise * vectors / np.sqrt(np.maximum(values, pooled.noise**2) * len(values))
-            self._still[response] = self._holding_still(layout.blocks_of(response)[0])
+        blocks = [block for block in layout.blocks if block.response]
+        self._starters = [[each.family.starter(each) for each in blocks if each.mode == k] for k in range(layout.modes)]
 
     def fresh(self) -> np.ndarray:
         """Every mode gets a random law near the pooled one; often, one of them holds still."""
@@ -49,43 +46,20 @@ class Starts:
         self._reset_moves(natural)
         return layout.point(natural)
 
-    def _holding_still(self, block: Block) -> np.ndarray | None:
-        """The standardised gains of "repeat the last response", if the terms can say it."""
-        pooled, labels = self.layout.encoding.pooled[block.response], [t.replace(" ", "") for t in block.columns.labels]
-        gains = np.isin(labels, [f"lag({block.response},1)", f"lag({block.response})"]).astype(float)
-        if gains.sum() != 1:
-            return None
-        gains[list(block.columns.constant)] -= pooled.centre
-        return np.linalg.solve(block.basis.matrix, gains / pooled.unit)
-
     def _draw_law(self, natural: np.ndarray, mode: int, still: bool) -> None:
         rng = self.rng
         reach, log_noise = (
             math.exp(rng.uniform(-1.5, 1.0)),
             rng.uniform(-3.5, -1.5) if still else rng.uniform(-1.5, 0.7),
         )
-        for block in self.layout.blocks:
-            if block.mode != mode or not block.response:
-                continue
-            if block.continuous:
-                pooled, holding = self.layout.encoding.pooled[block.response], self._still[block.response]
-                gains = pooled.gains + reach * self._roots[block.response] @ rng.standard_normal(block.terms)
-                natural[block.gains] = holding if still and holding is not None else gains
-                natural[block.extras] = math.log(pooled.noise) + log_noise, 1.5
-            elif block.family == ORDINAL:
-                natural[block.gains] = rng.standard_normal(block.terms)
-            elif block.family == CATEGORICAL:
-                natural[block.natural] = rng.standard_normal(block.natural.shape)
-                natural[block.natural[:, len(block.basis.anchors) :]] *= 0.3
+        for starter in self._starters[mode]:
+            starter.fresh(natural, Start(rng, reach, log_noise, still))
 
     def _nudge(self, natural: np.ndarray, mode: int) -> np.ndarray:
         """A random change to a mode's law, about as large as its own noise."""
         change = 0.5 * self.rng.standard_normal(len(natural))
-        for block in self.layout.blocks:
-            if block.continuous and block.mode == mode:
-                share = math.exp(natural[block.extras[0]]) / self.layout.encoding.pooled[block.response].noise
-                change[block.gains] = 2 * share * self._roots[block.response] @ change[block.gains]
-                change[block.extras] *= 0.6
+        for starter in self._starters[mode]:
+            starter.nudge(natural, change)
         return change[self.laws[mode]]
 
     def _reset_moves(self, natural: np.ndarray) -> None:

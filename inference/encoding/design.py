@@ -1,6 +1,6 @@
 """A model's terms and responses as numbers, at the samples that can be scored."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -61,21 +61,38 @@ class Designer:
         compiled = {terms: program.add_regression(terms) for terms in dict.fromkeys(model.contexts)}
         self.contexts: list[Columns] = [compiled[terms] for terms in model.contexts]
         self.emissions: list[Columns] = [program.add_regression(emission.terms) for emission in model.emissions]
+        self.noises = [program.add_regression(each.sizes) if each.sizes else None for each in model.emissions]
+        # The outputs that each emission reads.
+        self.needs = [
+            columns.outputs + (noise.outputs if noise else ())
+            for columns, noise in zip(self.emissions, self.noises, strict=True)
+        ]
         self.conditions = [
             None if emission.where is None else program.add(emission.where) for emission in model.emissions
         ]
 
     def responses(self, frame: pd.DataFrame) -> list[np.ndarray]:
         """Each of the model's observed columns as numbers."""
-        columns = []
-        for name in self.model.responses:
-            values = column_in(frame, name)
-            columns.append(codes_of(values, self.categories[name]) if name in self.categories else numbers_of(values))
-        if self.model.known:
-            known = frame[self.model.known] if self.model.known in frame else pd.Series(np.nan, frame.index)
-            codes, found = pd.factorize(known)
-            columns.append(np.array([*map(self.model.mode_index, found.tolist()), np.nan])[codes])
-        return columns
+        columns = [column_in(frame, name) for name in self.model.responses]
+        if known := self.model.known:
+            columns.append(frame[known] if known in frame else pd.Series(np.nan, frame.index))
+        return [self.response(name, values) for name, values in zip(self.model.observed, columns, strict=True)]
+
+    def response(self, name: str, values: pd.Series) -> np.ndarray:
+        """One observed column as numbers: codes for categories and known modes, and NaN where it is missing."""
+        if name == self.model.known:
+            codes, found = pd.factorize(values)
+            return np.array([*map(self.model.mode_index, found.tolist()), np.nan])[codes]
+        return codes_of(values, self.categories[name]) if name in self.categories else numbers_of(values)
+
+    def refuse_impossible(self, responses: Sequence[np.ndarray] | np.ndarray, place: Callable[[int], str]) -> None:
+        """Raise if a response is one that its family cannot give. `place` describes a row."""
+        for emission in self.model.emissions:
+            for name in emission.responses:
+                values = responses[self.model.responses.index(name)]
+                if (found := emission.impossible(values)) and found[0].any():
+                    row = int(found[0].argmax())
+                    raise ValueError(f"{name!r} is {values[row]:g}{place(row)}, but {emission.FAMILY} needs {found[1]}")
 
     def design(self, runs: Runs) -> Design:
         """Evaluate the terms, and find the samples that have what they need."""
@@ -83,7 +100,7 @@ class Designer:
         responses = self.responses(runs.frame)
         _refuse_infinite(runs, self.model.observed, responses)
         gaps = [np.flatnonzero(~np.isfinite(values)) for values in terms]
-        for columns in [*dict.fromkeys(self.contexts), *self.emissions]:
+        for columns in [*dict.fromkeys(self.contexts), *self.emissions, *filter(None, self.noises)]:
             for label, output in zip(columns.labels, columns.outputs, strict=True):
                 if len(gaps[output]):
                     _refuse_infinite(runs, [label], [terms[output, gaps[output]]], gaps[output])
@@ -92,8 +109,8 @@ class Designer:
             return np.unique(np.concatenate([gaps[output] for output in outputs]))
 
         usable = np.ones(len(runs.frame), dtype=bool)
-        for emission, columns, condition in zip(self.model.emissions, self.emissions, self.conditions, strict=True):
-            incomplete = lacking(columns.outputs)
+        for emission, needs, condition in zip(self.model.emissions, self.needs, self.conditions, strict=True):
+            incomplete = lacking(needs)
             if condition is not None:
                 idle = ~(np.abs(terms[condition]) > 0)
                 incomplete = incomplete[~idle[incomplete]]
@@ -101,6 +118,7 @@ class Designer:
                     index = self.model.responses.index(name)
                     responses[index] = np.where(idle, np.nan, responses[index])
             usable[incomplete] = False
+        self.refuse_impossible(responses, lambda row: _place(runs, row))
 
         first = np.zeros_like(usable)
         first[runs.stretches[:-1]] = True
@@ -125,5 +143,8 @@ def _refuse_infinite(
         infinite = np.isinf(column)
         if infinite.any():
             row = int(infinite.argmax() if rows is None else rows[infinite.argmax()])
-            operator, run = runs.frame["operator"].iloc[row], runs.frame["run"].iloc[row]
-            raise ValueError(f"{name} is infinite at row {row} (operator {operator}, run {run})")
+            raise ValueError(f"{name} is infinite{_place(runs, row)}")
+
+
+def _place(runs: Runs, row: int) -> str:
+    return f" at row {row} (operator {runs.frame['operator'].iloc[row]}, run {runs.frame['run'].iloc[row]})"

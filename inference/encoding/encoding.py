@@ -4,7 +4,7 @@ Kernels work on standardised terms, so that units and offsets change nothing. Ot
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,11 +14,13 @@ from steersman.inference.encoding import moments
 from steersman.inference.encoding.design import Design, Designer
 from steersman.inference.encoding.leaks import refuse_leaks
 from steersman.inference.encoding.resolving import at_rate, levels_of, resolve, vocabulary_of
-from steersman.inference.encoding.scaling import Basis, Pooled, linear_basis, pooled_laws, softmax_basis
-from steersman.models.data.device import Device, device_of
+from steersman.inference.encoding.rounding import flatten_rounding
+from steersman.inference.encoding.scaling import Baseline, Basis, size_basis, softmax_basis
+from steersman.inference.families.family import family_of
+from steersman.models.data.device import Device
 from steersman.models.data.resampling import resample
 from steersman.models.data.runs import Runs
-from steersman.models.families.emission import Categorical, Continuous, Discrete
+from steersman.models.families.emission import Discrete
 from steersman.models.model import Model
 from steersman.models.terms import syntax
 from steersman.models.terms.program import Vocabulary, column_in, numbers_of
@@ -30,17 +32,28 @@ class Encoding:
 
     Attributes:
         categories: Of each discrete response.
-        devices, pooled: The device and the single best law of each continuous response.
-        contexts, emissions: The basis of each mode of origin, and of each emission.
+        devices, baselines: The device and the single best law of each numeric response.
+        contexts, emissions, noises: The basis of each mode of origin, of each emission, and of its noise terms.
     """
 
     model: Model
     vocabulary: Vocabulary
     categories: Mapping[str, Sequence]
     devices: Mapping[str, Device]
-    pooled: Mapping[str, Pooled]
+    baselines: Mapping[str, Baseline]
     contexts: Sequence[Basis]
     emissions: Sequence[Basis]
+    noises: Sequence[Basis | None]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "model", replace(self.model))
+        object.__setattr__(self.model, "encoding", self)
+
+    @cached_property
+    def linear(self) -> dict[str, Baseline]:
+        """The baselines of the responses that follow linear laws."""
+        linear = [each for each in self.model.emissions if family_of(each).LINEAR]
+        return {name: self.baselines[name] for each in linear for name in each.responses}
 
     @property
     def dt(self) -> float | None:
@@ -70,6 +83,7 @@ def encode(model: Model, runs: Runs) -> tuple[Encoding, Design]:
         column_in(runs.frame, model.known)
     refuse_leaks(designer, runs.frame)
     design = designer.design(runs)
+    flatten_rounding(designer.program, runs, design.terms)
     for name, column in zip(model.responses, design.responses.T, strict=False):
         if np.isnan(column).all():
             raise ValueError(f"{name!r} is missing at every sample that has the model's terms")
@@ -80,7 +94,9 @@ def encode(model: Model, runs: Runs) -> tuple[Encoding, Design]:
 
 
 def plain_encoding(model: Model, dt: float | None) -> Encoding:
-    """An encoding that scales nothing, for parameters that were written down rather than fitted."""
+    """For parameters that were written down. It scales nothing, unless the model is a fit's own."""
+    if model.encoding is not None and dt in (None, model.encoding.dt):
+        return model.encoding
     model = at_rate(model, dt)
     names = {name for term in model.terms for name in syntax.columns_in(term)} | set(model.observed)
     declared = {each.response: each.categories for each in model.emissions if isinstance(each, Discrete)}
@@ -101,7 +117,7 @@ def _designer(model: Model, frame: pd.DataFrame, dt: float | None) -> Designer:
             ordered = (
                 emission.categories or model.categories.get(name) or isinstance(frame[name].dtype, pd.CategoricalDtype)
             )
-            if not isinstance(emission, Categorical) and not ordered and isinstance(found[-1], str):
+            if emission.ORDERED and not ordered and isinstance(found[-1], str):
                 raise ValueError(f"the ratings in {name!r} are text; give their order with `categories`")
             categories[name] = found
     return Designer(model, vocabulary_of(model, frame, dt), categories)
@@ -111,28 +127,25 @@ def _encoding(designer: Designer, design: Design, frame: pd.DataFrame, grids: Ma
     model = designer.model
     unit = model.prior.context_scale if model.prior else None
     moving = design.rows[~design.restart]
-    contexts = {columns: softmax_basis(columns, design.terms, moving, unit) for columns in set(designer.contexts)}
-    bases, devices, pooled = [], {}, {}
-    for emission, columns in zip(model.emissions, designer.emissions, strict=True):
+    tied = (*model.fixed, *model.shared)
+    contexts = {columns: softmax_basis(columns, design.terms, moving, unit, tied) for columns in set(designer.contexts)}
+    bases, noises, devices, baselines = [], [], dict[str, Device](), dict[str, Baseline]()
+    for emission, columns, sizes in zip(model.emissions, designer.emissions, designer.noises, strict=True):
+        family = family_of(emission)
         responses = {name: design.responses[:, model.responses.index(name)] for name in emission.responses}
         rows = design.rows[np.logical_or.reduce([values == values for values in responses.values()])]
-        if isinstance(emission, Categorical):
-            bases.append(softmax_basis(columns, design.terms, rows, unit))
-        else:
-            bases.append(
-                linear_basis(emission, columns, design.terms, rows, None if isinstance(emission, Continuous) else unit)
-            )
-        if isinstance(emission, Continuous):
-            for name in responses:
-                devices[name] = device_of(emission, numbers_of(frame[name]), grids.get(name))
-            pooled.update(pooled_laws(emission, columns, bases[-1], design, responses, devices))
+        bases.append(family.basis(emission, columns, design.terms, rows, unit))
+        noises.append(size_basis(sizes, design.terms, rows, unit) if sizes else None)
+        if not isinstance(emission, Discrete):
+            devices |= {name: family.device(emission, numbers_of(frame[name]), grids.get(name)) for name in responses}
+            baselines |= family.baselines(emission, columns, bases[-1], design, responses, devices)
     origins = [contexts[columns] for columns in designer.contexts]
-    return Encoding(model, designer.program.vocabulary, designer.categories, devices, pooled, origins, bases)
+    return Encoding(model, designer.program.vocabulary, designer.categories, devices, baselines, origins, bases, noises)
 
 
 def _refuse_redundant(designer: Designer, design: Design) -> None:
     for columns in [*dict.fromkeys(designer.contexts), *designer.emissions]:
-        fixed = {term for emission in designer.model.emissions for term in getattr(emission, "fixed", ())}
+        fixed = set(designer.model.fixed).union(*(each.fixed for each in designer.model.emissions))
         free = [index for index, term in enumerate(columns.terms) if term not in fixed]
         values = [design.terms[columns.outputs[index]] for index in free]
         rows = design.rows[np.isfinite(sum(values, np.zeros(design.terms.shape[1])))[design.rows]]

@@ -5,6 +5,7 @@ import pandas as pd
 
 from steersman.inference.encoding import moments
 from steersman.inference.encoding.design import Designer
+from steersman.models.data.axes import error_sources
 from steersman.models.data.runs import KEYS
 from steersman.models.model import Model
 from steersman.models.terms.program import Program, Vocabulary, numbers_of
@@ -18,7 +19,7 @@ def _current_columns(model: Model, vocabulary: Vocabulary) -> list[tuple[str, st
     users = [(terms, model.observed) for terms in dict.fromkeys(model.contexts)]
     for emission in model.emissions:
         later = model.observed[model.observed.index(emission.responses[0]) :]
-        users.append(((*emission.terms, *filter(None, [emission.where])), later))
+        users.append((emission.all_terms, later))
     uses = []
     for terms, pending in users:
         for term in terms:
@@ -36,7 +37,7 @@ def refuse_leaks(designer: Designer, frame: pd.DataFrame) -> None:
     responses = dict(zip(model.observed, designer.responses(frame), strict=True))
     for term, column, pending in _current_columns(model, designer.program.vocabulary):
         # The error is made from the reference and the output, so it holds whatever they hold.
-        sources = [column, column.replace("error", "output", 1)] if column.startswith("error") else [column]
+        sources = [column, *(error_sources(column) or ())[1:]]
         for response in pending:
             if column == response:
                 raise ValueError(f"the term {term!r} uses the current {response!r}, which it is to predict; lag it")

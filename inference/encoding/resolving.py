@@ -3,16 +3,17 @@
 import ast
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from steersman.inference.encoding import moments
 from steersman.inference.encoding.design import evaluate_terms
+from steersman.inference.encoding.rounding import flatten_rounding
 from steersman.models import limits
+from steersman.models.data.axes import axes_in, error_sources, on_axis
 from steersman.models.data.runs import KEYS, Runs
-from steersman.models.families.emission import Continuous, Discrete, Emission, Linear
+from steersman.models.families.emission import Discrete
 from steersman.models.model import Model
 from steersman.models.terms import syntax
 from steersman.models.terms.program import EMPTY, Program, Vocabulary, column_in, numbers_of
@@ -34,11 +35,7 @@ def at_rate(model: Model, dt: float | None) -> Model:
         converted = [syntax.in_samples(term, dt) for term in terms]
         return [new for i, new in enumerate(converted) if new not in converted[:i] or terms[i] in terms[:i]]
 
-    emissions = [
-        _reworded(each, {t: syntax.in_samples(t, dt) for t in model.terms}, convert(each.terms))
-        for each in model.emissions
-    ]
-    return _with_contexts(replace(model, emissions=emissions), [convert(terms) for terms in model.contexts])
+    return _reworded(model, convert)
 
 
 def vocabulary_of(model: Model, frame: pd.DataFrame, dt: float | None) -> Vocabulary:
@@ -83,66 +80,64 @@ def levels_of(values: pd.Series) -> tuple:
     return tuple(sorted(plain, key=lambda value: (isinstance(value, str), value)))
 
 
-def _reworded(emission: Emission, wording: Mapping[str, str], terms: Sequence[str]) -> Emission:
-    changes: dict = {"terms": terms, "where": emission.where and wording[emission.where]}
-    if isinstance(emission, Linear):
-        changes["fixed"] = {wording[term]: gain for term, gain in emission.fixed.items() if wording[term] in terms}
-        changes["shared"] = [wording[term] for term in emission.shared if wording[term] in terms]
-    return replace(emission, **changes)
-
-
-def _with_contexts(model: Model, contexts: list[list[str]]) -> Model:
-    by_origin = isinstance(model.context, Mapping)
-    return replace(model, context=dict(zip(model.mode_names, contexts, strict=True)) if by_origin else contexts[0])
+def _reworded(model: Model, reword: Callable[[Sequence[str]], Sequence[str]]) -> Model:
+    return model.reworded(reword, [each.reworded(reword) for each in model.emissions])
 
 
 def _across_axes(model: Model, frame: pd.DataFrame) -> Model:
-    missing = [each for each in model.emissions if isinstance(each, Continuous) and each.responses[0] not in frame]
+    missing = [each for each in model.emissions if not isinstance(each, Discrete) and each.responses[0] not in frame]
     if not missing:
         return model
-    wanted = {name for term in model.terms for name in syntax.columns_in(term)} | set(model.responses)
-    wanted -= set(frame.columns)
-    prefix = f"{missing[0].responses[0]}_"
-    axes = [name.removeprefix(prefix) for name in frame.select_dtypes("number") if str(name).startswith(prefix)]
-    names = [{name: f"{name}_{axis}" for name in wanted if f"{name}_{axis}" in frame} for axis in axes]
-    names = [each for each in names if len(each) == max(map(len, names))]
-    if not names:
+    wanted = dict.fromkeys([*model.responses, *(name for term in model.terms for name in syntax.columns_in(term))])
+    axes = axes_in(frame.select_dtypes("number"), missing[0].responses[0])
+    found = {
+        axis: {name: on_axis(name, axis) for name in wanted if name not in frame and on_axis(name, axis) in frame}
+        for axis in axes
+    }
+    if not (names := _complete_axes(found, frame)):
         return model
-    wordings = [{term: syntax.renamed(term, each) for term in model.terms} for each in names]
+
+    def renaming(*chosen: Mapping[str, str]) -> Callable[[Sequence[str]], list[str]]:
+        return lambda terms: list(dict.fromkeys(syntax.renamed(term, each) for each in chosen for term in terms))
+
     emissions = [each for each in model.emissions if each not in missing]
     for emission in missing:
-        for columns, wording in zip(names, wordings, strict=True):
-            copy = _reworded(emission, wording, [wording[term] for term in emission.terms])
-            emissions.append(replace(copy, response=columns.get(emission.response, emission.response)))
-    contexts = [
-        list(dict.fromkeys(wording[term] for wording in wordings for term in terms)) for terms in model.contexts
-    ]
-    return _with_contexts(replace(model, emissions=emissions), contexts)
+        emissions += [
+            emission.reworded(renaming(each), response=each.get(emission.response, emission.response)) for each in names
+        ]
+    return model.reworded(renaming(*names), emissions)
+
+
+def _complete_axes(found: Mapping[str, dict[str, str]], frame: pd.DataFrame) -> list[dict[str, str]]:
+    """Each axis's columns. A lone column with a long suffix, such as `control_mode`, is not an axis at all."""
+    every = list(dict.fromkeys(name for columns in found.values() for name in columns))
+    for axis, columns in found.items():
+        lacking = [on_axis(name, axis) for name in every if name not in columns]
+        if lacking and (len(axis) == 1 or sum(str(name).endswith(f"_{axis}") for name in frame) > 1):
+            sources = [part for name in lacking for part in error_sources(name) or [name] if part not in frame]
+            name, own = (sources or lacking)[0], next(iter(columns.values()))
+            raise ValueError(
+                f"the axis of {own!r} has no {name!r}, which the other axes have; name it with "
+                f"columns={{{name!r}: ...}}, or set the axis aside with columns={{{own!r}: None}}"
+            )
+    return [columns for columns in found.values() if len(columns) == len(every)]
 
 
 def _pruned(model: Model, runs: Runs) -> Model:
-    same = {term: term for term in model.terms}
-
-    def keeping(model: Model, choose: Callable[[Any], list[str]]) -> Model:
-        emissions = [_reworded(each, same, choose(each.terms)) for each in model.emissions]
-        return _with_contexts(replace(model, emissions=emissions), [choose(terms) for terms in model.contexts])
-
     # The first term that reads a column is the model's main input, so its absence stays an error.
     essential = next((syntax.columns_in(t) for each in model.emissions for t in each.terms if syntax.columns_in(t)), [])
     present = {*runs.frame.columns, *essential}
-    model = keeping(
-        model, lambda terms: [term for term in terms if present.issuperset(syntax.columns_in(term))] or ["1"]
-    )
+    model = _reworded(model, lambda terms: [term for term in terms if present.issuperset(syntax.columns_in(term))])
 
     program = Program(vocabulary_of(model, runs.frame, runs.dt))
-    lists = {
-        terms: program.add_regression(terms) for terms in [*model.contexts, *(each.terms for each in model.emissions)]
-    }
+    every = [*model.contexts, *(terms for each in model.emissions for terms in (each.terms, each.sizes) if terms)]
+    lists = {tuple(terms): program.add_regression(terms) for terms in every}
     values = evaluate_terms(program, runs.frame, runs.stretches)
+    flatten_rounding(program, runs, values)
     kept = {}
     for terms, columns in lists.items():
         chosen = [values[output] for output in columns.outputs]
         rows = np.flatnonzero(np.logical_and.reduce([np.isfinite(column) for column in chosen]))
         dropped = moments.redundant(moments.triangle(chosen, rows)[:, 1:]) if len(rows) > 2 * len(chosen) else []
         kept[terms] = list(dict.fromkeys(term for index, term in enumerate(columns.terms) if index not in dropped))
-    return replace(keeping(model, lambda terms: kept[terms] or ["1"]), prune=False)
+    return replace(_reworded(model, lambda terms: kept.get(tuple(terms), terms)), prune=False)

@@ -1,15 +1,13 @@
 """Standardised bases for terms, and the single law that sets the scale of the prior."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from steersman.inference.encoding import moments
 from steersman.inference.encoding.design import Design
-from steersman.models.data.device import Device
-from steersman.models.families.emission import Continuous
 from steersman.models.terms.program import Columns
 
 GAIN_LIMIT = 10.0  # standard deviations of the response for one of a term; it holds up collinear terms
@@ -35,7 +33,7 @@ class Basis:
 
 
 @dataclass(frozen=True, eq=False)
-class Pooled:
+class Baseline:
     """One linear law fitted to all samples, in standardised terms and for `(response - centre) / unit`."""
 
     centre: float
@@ -47,6 +45,12 @@ class Pooled:
     def __post_init__(self) -> None:
         for name in ("gains", "gram"):
             object.__setattr__(self, name, np.asarray(getattr(self, name), dtype=float))
+
+    @cached_property
+    def root(self) -> np.ndarray:
+        """Takes standard normals to a change in the gains that moves the law by about its noise."""
+        values, vectors = np.linalg.eigh(self.gram)
+        return self.noise * vectors / np.sqrt(np.maximum(values, self.noise**2) * len(values))
 
 
 def _size(column: np.ndarray, centred: bool) -> float:
@@ -68,16 +72,31 @@ def _standardise(
     return matrix
 
 
-def linear_basis(emission: Any, columns: Columns, terms: np.ndarray, rows: np.ndarray, unit: float | None) -> Basis:
-    """The basis of a `Linear` emission. Centring would mix slopes into an intercept that is fixed or shared."""
-    tied = any(columns.terms[index] in (*emission.fixed, *emission.shared) for index in columns.constant)
-    centred = bool(columns.constant) and not tied and unit is None
+def _is_centred(columns: Columns, unit: float | None, tied: Collection[str]) -> bool:
+    """Centring would mix slopes into an intercept that is fixed or shared."""
+    return (
+        bool(columns.constant) and unit is None and not any(columns.terms[index] in tied for index in columns.constant)
+    )
+
+
+def linear_basis(
+    columns: Columns, terms: np.ndarray, rows: np.ndarray, unit: float | None, tied: Collection[str]
+) -> Basis:
+    """The basis of one linear predictor. `tied` are the terms that are fixed or shared."""
+    centred = _is_centred(columns, unit, tied)
     return Basis(_standardise(columns, terms, rows, centred, unit), centred=centred)
 
 
-def softmax_basis(columns: Columns, terms: np.ndarray, rows: np.ndarray, unit: float | None) -> Basis:
+def size_basis(columns: Columns, terms: np.ndarray, rows: np.ndarray, unit: float | None) -> Basis:
+    """The basis of terms whose sizes matter, which are only scaled."""
+    return Basis(_standardise(columns, terms, rows, False, unit))
+
+
+def softmax_basis(
+    columns: Columns, terms: np.ndarray, rows: np.ndarray, unit: float | None, tied: Collection[str]
+) -> Basis:
     """The basis of a softmax: an indicator for each value of its first discrete term, then the other terms."""
-    centred = bool(columns.constant) and unit is None
+    centred = _is_centred(columns, unit, tied)
     matrix = _standardise(columns, terms, rows, centred, unit)
     if not columns.constant:
         return Basis(matrix)
@@ -88,6 +107,8 @@ def softmax_basis(columns: Columns, terms: np.ndarray, rows: np.ndarray, unit: f
     for index in (index for index in range(len(matrix)) if not values and index not in columns.constant):
         if pair := _two_values(terms[columns.outputs[index]], rows):
             used, values, anchors = [index], pair, [(single[index] - pair[0] * ones) / (pair[1] - pair[0])]
+    if len(anchors) < len(values) and any(columns.terms[index] in tied for index in (*used, *columns.constant)):
+        used, values, anchors = [], [], []  # Indicators would mix the tied term with the intercept.
     if len(anchors) < max(len(values), 1):
         anchors.insert(0, ones - sum(anchors))
     others = [matrix[:, index] for index in range(len(matrix)) if index not in (*used, *columns.constant)]
@@ -101,15 +122,16 @@ def _two_values(column: np.ndarray, rows: np.ndarray) -> list:
     return [int(value) if value.is_integer() else value for value in values] if len(values) == 2 else []
 
 
-def pooled_laws(
-    emission: Continuous,
+def single_laws(
     columns: Columns,
     basis: Basis,
     design: Design,
     responses: Mapping[str, np.ndarray],
-    devices: Mapping[str, Device],
-) -> dict[str, Pooled]:
-    """Fit each of an emission's responses with one law. Axes that share their noise share their unit."""
+    floors: Mapping[str, float],
+    *,
+    one_unit: bool,
+) -> dict[str, Baseline]:
+    """Fit each of an emission's responses with one law, whose noise is at least its floor."""
     triangles = {}
     for name, values in responses.items():
         response = np.empty(design.terms.shape[1])
@@ -119,14 +141,14 @@ def pooled_laws(
     units = {name: _size(triangle[:, -1], basis.centred) for name, triangle in triangles.items()}
     laws = {}
     for name, triangle in triangles.items():
-        unit = float(np.mean(list(units.values()))) if emission.shared_noise else units[name]
+        unit = float(np.mean(list(units.values()))) if one_unit else units[name]
         centre = float(triangle[0, -1]) if basis.centred else 0.0
         terms, response = triangle[:, 1:-1] @ basis.matrix, (triangle[:, -1] - centre * triangle[:, 0]) / unit
         gains = np.linalg.lstsq(terms, response, rcond=1e-7)[0]
         left, spread = float(np.linalg.norm(response - terms @ gains)), float(np.linalg.norm(response)) or 1.0
         # A law that fits exactly has too few samples to tell us the noise.
-        noise = max(left if left > 1e-9 * spread else spread, devices[name].floor / unit)
+        noise = max(left if left > 1e-9 * spread else spread, floors[name] / unit)
         ridge = np.eye(len(gains)) * noise / (GAIN_LIMIT * np.sqrt(max(np.isfinite(responses[name]).sum(), 1)))
         gains = np.linalg.lstsq(np.vstack([terms, ridge]), np.r_[response, np.zeros(len(gains))], rcond=None)[0]
-        laws[name] = Pooled(centre, unit, gains, noise, terms.T @ terms)
+        laws[name] = Baseline(centre, unit, gains, noise, terms.T @ terms)
     return laws

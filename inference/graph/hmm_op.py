@@ -8,43 +8,13 @@ from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph.basic import Apply
 
 from steersman.inference.graph.kernel_op import KernelOp
-from steersman.inference.kernels.compiling import entry
 from steersman.inference.kernels.general import smooth_arrays
-
-
-@entry
-def _smooth(log_initial: np.ndarray, log_transition: np.ndarray, log_emission: np.ndarray, lengths: np.ndarray) -> Any:
-    samples, modes = log_emission.shape
-    if len(log_initial) != modes or log_transition.shape != (samples, modes, modes) or modes == 0:
-        raise ValueError("hmm_logp needs shapes (modes,), (samples, modes, modes) and (samples, modes)")
-    restart, total = np.zeros(samples), 0
-    for length in lengths:
-        if length < 1 or total + length > samples:
-            total = -1
-            break
-        restart[total] = 1.0
-        total += length
-    if total != samples or samples == 0:
-        raise ValueError("hmm_logp needs lengths that are positive and add up to the number of samples")
-    evidence, smoothed, switches = np.empty(samples), np.empty((samples, modes)), np.empty((samples, modes, modes))
-    inputs = np.ascontiguousarray(log_initial), np.ascontiguousarray(log_transition), np.ascontiguousarray(log_emission)
-    done = smooth_arrays(
-        modes, samples, inputs[0].ctypes.data, inputs[1].ctypes.data, inputs[2].ctypes.data, restart.ctypes.data,
-        evidence.ctypes.data, smoothed.ctypes.data, switches.ctypes.data,
-    )  # fmt: skip
-    if not done or len(inputs[2]) != samples:  # Numba frees an array after its last use, so this one follows the call.
-        raise MemoryError
-    values, run = np.zeros(len(lengths)), -1
-    for t in range(samples):
-        run += int(restart[t])
-        values[run] += evidence[t]
-    return values, smoothed, switches
 
 
 class ForwardBackward(KernelOp):
     """Each run's log-likelihood, then γ and ξ, which are its derivatives."""
 
-    kernel = _smooth
+    kernel = smooth_arrays
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, inputs, [pt.dvector(), pt.dmatrix(), pt.dtensor3()])

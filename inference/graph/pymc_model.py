@@ -12,41 +12,24 @@ from pytensor.graph.basic import Apply
 
 from steersman.inference.em.fitting import fit_problem, training_problem, translated
 from steersman.inference.graph.kernel_op import KernelOp
-from steersman.inference.kernels.compiling import entry
-from steersman.inference.kernels.density import blank_request, evaluate
-from steersman.inference.kernels.records import PRIOR_ONLY, SMOOTH
-from steersman.inference.kernels.regression import plan_at
+from steersman.inference.kernels.density import value_and_gradient
 from steersman.inference.parameters.named import Parameters
 from steersman.inference.results.estimate import Estimate
-from steersman.inference.simulation.predictive import draw_responses
+from steersman.inference.simulation.predictive import Predictor
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
 
 
-@entry
-def _density(point: np.ndarray, problem: np.ndarray, responses: np.ndarray) -> Any:
-    """The log-likelihood of the responses or, given none, the log prior; then its gradient."""
-    inputs = np.ascontiguousarray(point), np.ascontiguousarray(problem), np.ascontiguousarray(responses)
-    plan, request = plan_at(inputs[1].ctypes.data), blank_request()
-    if len(point) != plan.free or (responses.size and responses.shape != (plan.samples, plan.responses)):
-        raise ValueError("the point or the responses do not have the shape of the model's data")
-    gradient, value = np.empty(len(point)), np.empty(())
-    request.task, request.prior = (SMOOTH, 0.0) if responses.size else (PRIOR_ONLY, 1.0)
-    request.point, request.gradient, request.responses = (
-        inputs[0].ctypes.data,
-        gradient.ctypes.data,
-        inputs[2].ctypes.data,
-    )
-    value[()] = evaluate(inputs[1].ctypes.data, request)
-    if len(inputs[0]) != len(gradient):  # Numba frees an array after its last use, so this one follows the call.
-        raise MemoryError
-    return value, gradient
-
-
 class Density(KernelOp):
-    """A packed problem's log density at a point, and its gradient."""
+    """The log density at a point, from a density's buffers and the responses, and its gradient.
 
-    kernel = _density
+    It holds the families' kernels, so that a process that unpickles it loads them.
+    """
+
+    kernel = value_and_gradient
+
+    def __init__(self, kernels: tuple = ()) -> None:
+        self.kernels = kernels
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, inputs, [pt.dscalar(), inputs[0].type()])
@@ -55,14 +38,18 @@ class Density(KernelOp):
         return [(), arguments[-1][0]]
 
     def connection_pattern(self, node: Any) -> Any:
-        return [[True, True], [False, False], [True, False]]
+        return [[True, True], *[[False, False]] * 3, [True, False]]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
         if not isinstance(cotangents[1].type, DisconnectedType):
             return [
                 grad_not_implemented(self, index, each, "use fit.standard_errors") for index, each in enumerate(inputs)
             ]
-        return [cotangents[0] * outputs[1], disconnected_type(), grad_not_implemented(self, 2, inputs[2])]
+        return [
+            cotangents[0] * outputs[1],
+            *(disconnected_type() for _ in range(3)),
+            grad_not_implemented(self, 4, inputs[4]),
+        ]
 
 
 def build_model(model: Model, runs: Runs, *, start: Estimate | None = None) -> pm.Model:
@@ -73,10 +60,10 @@ def build_model(model: Model, runs: Runs, *, start: Estimate | None = None) -> p
     `responses` is observed. Predictive draws keep the recorded terms. The initial point is `start`, or else EM's
     optimum.
     """
-    problem, design = training_problem(model, runs)
-    layout, prior = problem.layout, problem.prior
-    assert prior is not None
-    initial = fit_problem(problem, design).point if start is None else translated(start, layout)
+    problem = training_problem(model, runs)
+    layout, design, prior = problem.layout, problem.design, problem.prior
+    density = Density(layout.blueprint.kernels)
+    initial = fit_problem(problem).point if start is None else translated(start, layout)
     named = Parameters(layout).named
     coords = {dim: list(names) for parameter in named.values() for dim, names in parameter.coords.items()}
     coords |= {"free": list(range(layout.free)), "row": design.rows.tolist(), "observed": layout.model.observed}
@@ -85,22 +72,28 @@ def build_model(model: Model, runs: Runs, *, start: Estimate | None = None) -> p
         return _repeated(lambda: prior.draw(rng), size)
 
     def draw_observed(point: np.ndarray, *_: Any, rng: np.random.Generator, size: Any = None) -> np.ndarray:
-        return _repeated(lambda: draw_responses(layout, point.reshape(-1), design, rng), size)
+        predictor = Predictor.of(layout, design)
+        return _repeated(lambda: predictor.draw(point.reshape(-1), design.restart, rng), size)
 
     with pm.Model(coords=coords) as built:
         # Shared variables, not constants, so that PyTensor's cache serves any runs.
-        packed = pytensor.shared(problem.buffer, "problem", borrow=True)
+        likelihood, transform, packed_prior = (
+            pytensor.shared(buffer, name, borrow=True)
+            for buffer, name in zip(problem.density.buffers, ("likelihood", "transform", "prior"), strict=True)
+        )
+        absent, unseen = pt.as_tensor(np.empty(0, dtype=np.int64)), pt.as_tensor(np.empty((0, 0)))
         centre = pm.Data("start", initial, dims="free")
         recorded = pm.Data("recorded", np.zeros_like(design.responses), dims=("row", "observed"))
         recorded.set_value(design.responses)  # PyMC would impute a NaN given up front, where we sum it out.
         point = pm.CustomDist(
             "point",
-            packed,
+            transform,
+            packed_prior,
             centre,
-            logp=lambda value, packed, _: Density().value(value, packed, pt.as_tensor(np.empty((0, 0)))),
+            logp=lambda value, transform, prior, _: density.value(value, absent, transform, prior, unseen),
             random=draw_point,
-            support_point=lambda variable, size, packed, centre: centre,
-            signature="(b),(f)->(f)",
+            support_point=lambda variable, size, transform, prior, centre: centre,
+            signature="(t),(p),(f)->(f)",
             dims="free",
         )
         natural = layout.natural(point[None])
@@ -109,11 +102,14 @@ def build_model(model: Model, runs: Runs, *, start: Estimate | None = None) -> p
         pm.CustomDist(
             "responses",
             point,
-            packed,
+            likelihood,
+            transform,
             recorded,
-            logp=lambda value, point, packed, _: Density().value(point, packed, value),
+            logp=lambda value, point, likelihood, transform, _: density.value(
+                point, likelihood, transform, absent, value
+            ),
             random=draw_observed,
-            signature="(f),(b),(s,o)->(s,o)",
+            signature="(f),(b),(t),(s,o)->(s,o)",
             observed=recorded,
             dims=("row", "observed"),
         )

@@ -1,6 +1,7 @@
 """How kernels are compiled, cached on disk and linked to each other."""
 
 from collections.abc import Callable
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,13 @@ def entry(function: Callable) -> Any:
     return numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
 
 
+@cache
+def compiled(function: Callable, signature: Any) -> Any:
+    """A function with C's calling convention, which has an `address`. It stays alive in this cache."""
+    function.__qualname__ += f"_{SOURCE_HASH}"
+    return numba.cfunc(signature, cache=True, error_model="numpy")(function)
+
+
 def linked(signature: Any) -> Callable[[Callable], Any]:
     """Compile a function once, as a named symbol that other kernels call.
 
@@ -45,14 +53,9 @@ def linked(signature: Any) -> Callable[[Callable], Any]:
     """
 
     def compile_symbol(function: Callable) -> Any:
-        function.__qualname__ += f"_{SOURCE_HASH}"
-        compiled = numba.cfunc(signature, cache=True, error_model="numpy")(function)
+        address = compiled(function, signature).address
         symbol = types.ExternalFunction(f"{function.__module__}.{function.__qualname__}", signature)
-        llvm.add_symbol(symbol.symbol, compiled.address)
-        COMPILED[symbol] = compiled
+        llvm.add_symbol(symbol.symbol, address)
         return symbol
 
     return compile_symbol
-
-
-COMPILED: dict[Any, Any] = {}  # Keeps the machine code alive, and gives its address.

@@ -1,141 +1,114 @@
-"""The log posterior of a problem at one point. EM, NUTS, the PyTensor Ops and decoding all come through here."""
+"""A likelihood, through a transform, plus a prior: the log density that EM climbs and NUTS samples."""
 
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from steersman.inference.kernels import continuous, ordinal, softmax
-from steersman.inference.kernels.compiling import entry, inline, linked
-from steersman.inference.kernels.lanes import FOLD, ROW, SUM
-from steersman.inference.kernels.memory import address_of, allocate, doubles, integers, release
-from steersman.inference.kernels.records import (
-    BEST,
-    CATEGORICAL,
-    CHAIN,
-    JOB,
-    KNOWN,
-    LINEAR,
-    LOG,
-    ORDINAL,
-    PRIOR_ONLY,
-    REQUEST,
-    SMOOTH,
-    VITERBI,
-)
-from steersman.inference.kernels.recursion import place
-from steersman.inference.kernels.regression import plan_at, request_at
-from steersman.inference.kernels.tiles import block_of, walk
+from steersman.inference.kernels.compiling import entry, linked
+from steersman.inference.kernels.evaluation import evaluate
+from steersman.inference.kernels.likelihood import Likelihood
+from steersman.inference.kernels.memory import Record, allocate, checked, fill, release, start_of
+from steersman.inference.kernels.prior import PackedPrior, log_prior
+from steersman.inference.kernels.records import BLOCK, FILTER, REQUEST, SMOOTH
+from steersman.inference.kernels.regression import plan_at
+from steersman.inference.kernels.transform import SparseMap, pull, pull_square, push, transform_at
 
-_blank_job, _blank_chain, blank_request = JOB.blank, CHAIN.blank, REQUEST.blank
+# Addresses. A likelihood or a prior of zero is left out, and so is any result of a query.
+DENSITY = Record("likelihood transform prior")
+QUERY = Record("point responses gradient information tallies")
+density_at, blank_query = DENSITY.at, QUERY.blank
+_blank_density, _blank_request, _block_at, _BLOCK_SIZE = DENSITY.blank, REQUEST.blank, BLOCK.at, BLOCK.size
 
 
-@inline
-def fill(address: int, count: int, value: float) -> None:
-    for i in range(count):
-        doubles(address)[i] = value
-
-
-@inline
-def _normal_prior(problem: int, request: Any) -> float:
-    plan = plan_at(problem)
-    point, mean = doubles(request.point), doubles(problem + plan.mean_at)
-    pairs, precisions = integers(problem + plan.coupling_at), doubles(problem + plan.precision_at)
-    value = plan.log_normaliser
-    for c in range(plan.couplings):
-        a, b = pairs[2 * c], pairs[2 * c + 1]
-        pull = precisions[c] * (point[b] - mean[b])
-        value -= 0.5 * pull * (point[a] - mean[a])
-        if request.gradient:
-            doubles(request.gradient)[a] -= request.prior * pull
-        if request.information:
-            doubles(request.information)[a * plan.free + b] += request.prior * precisions[c]
-    return request.prior * value
-
-
-@linked(types.float64(types.int64, REQUEST.type))
-def evaluate(problem: int, request: Any) -> float:
-    """The log-likelihood plus `request.prior` times the log prior, with whatever else the request names."""
-    plan, job, chain = plan_at(problem), _blank_job(), _blank_chain()
-    modes, informed = plan.modes, request.information != 0
-    step_bytes = (plan.fixed_rows + (plan.longest + 1) * plan.step_rows) * ROW
-    scratch_bytes = plan.chunk * modes * (modes + 4) * ROW
-    sums = plan.sums + informed * plan.grams
-    numbers = 2 * plan.naturals + plan.scalars + modes * (plan.tiles + 1)
-    memory = allocate(SUM + step_bytes + scratch_bytes + sums * SUM + 8 * numbers)
-    if not memory:
-        return np.nan
-    job.plan, job.request, job.chain = problem, address_of(request), address_of(chain)
-    job.work = memory + SUM - memory % SUM
-    job.sums = job.work + step_bytes + scratch_bytes
-    job.grams = job.sums + plan.sums * SUM if informed else 0
-    job.natural = job.sums + sums * SUM
-    job.natural_gradient = job.natural + 8 * plan.naturals
-    job.scalars = job.natural_gradient + 8 * plan.naturals
-    chain.modes, chain.step_rows, chain.restart_rows = modes, plan.step_rows, plan.columns
-    chain.move, chain.move_rows, chain.initial = (
-        job.work + plan.move * ROW,
-        plan.move_rows,
-        job.work + plan.initial * ROW,
-    )
-    place(chain, job.work + plan.fixed_rows * ROW, job.work + step_bytes, plan.chunk)
-    job.observed = chain.evidence + ROW
-
-    index, constants = integers(problem + plan.index_at), doubles(problem + plan.constants_at)
-    for n in range(plan.naturals):
-        doubles(job.natural)[n] = doubles(request.point)[index[n]] if index[n] >= 0 else constants[n]
-    for b in range(plan.blocks):
-        block = block_of(job, b)
-        if block.family == ORDINAL:
-            ordinal.prepare(block, job)
-        elif CATEGORICAL < block.family < ORDINAL:
-            continuous.prepare(block, job)
-
-    value = 0.0
-    for space in (LINEAR, LOG):
-        chain.space = BEST if request.task == VITERBI else space
-        fill(job.sums, sums * FOLD, 0.0)
-        fill(request.counts, modes * (modes + 1) * FOLD if request.counts else 0, 0.0)
-        if request.task != PRIOR_ONLY:
-            value = walk(job, job.scalars + 8 * plan.scalars)
-        if value == value:
-            break
-
-    fill(job.natural_gradient, plan.naturals, 0.0)
-    if informed:
-        fill(request.information, plan.free * plan.free, 0.0)
-        fill(request.target, plan.free, np.nan)
-    for b in range(plan.blocks):
-        block = block_of(job, b)
-        if block.family <= CATEGORICAL:
-            value += softmax.finish(block, job)
-        elif block.family == ORDINAL:
-            ordinal.finish(block, job)
-        elif block.family != KNOWN:
-            continuous.finish(block, job)
-    if request.gradient:
-        fill(request.gradient, plan.free, 0.0)
-        for n in range(plan.naturals):
-            if index[n] >= 0:
-                doubles(request.gradient)[index[n]] += doubles(job.natural_gradient)[n]
-    release(memory)
-    return value + _normal_prior(problem, request) if request.prior else value
-
-
-@linked(types.float64(types.int64, types.int64, types.int64, types.float64))
-def value_and_gradient(problem: int, point: int, gradient: int, prior: float) -> float:
-    """`evaluate` for callers that want only the gradient. The first three arguments are addresses."""
-    request = blank_request()
-    request.task, request.point, request.gradient, request.prior = SMOOTH, point, gradient, prior
-    return evaluate(problem, request)
+@linked(types.float64(DENSITY.type, QUERY.type))
+def log_density(density: Any, query: Any) -> float:
+    """`tallies` has a place for each natural parameter, and gets the expected counts of the tables' cells."""
+    value, size = 0.0, transform_at(density.transform).inputs
+    fill(query.gradient, size if query.gradient else 0, 0.0)
+    fill(query.information, size * size if query.information else 0, 0.0)
+    if density.likelihood:
+        plan, request = plan_at(density.likelihood), _blank_request()
+        request.natural = allocate(8 * (2 * plan.naturals + (plan.information if query.information else 0)))
+        if not request.natural:
+            return np.nan
+        request.task = SMOOTH if query.gradient else FILTER
+        request.responses, request.tallies = query.responses, query.tallies
+        request.gradient = request.natural + 8 * plan.naturals if query.gradient else 0
+        request.information = request.natural + 16 * plan.naturals if query.information else 0
+        push(density.transform, query.point, request.natural)
+        value = evaluate(density.likelihood, request)
+        if query.gradient:
+            pull(density.transform, request.gradient, query.gradient)
+        for index in range(plan.blocks if query.information else 0):
+            block = _block_at(density.likelihood + plan.blocks_at + index * _BLOCK_SIZE)
+            square = request.information + 8 * block.information
+            pull_square(density.transform, block.natural, block.size, square, query.information)
+        release(request.natural)
+    return value + log_prior(density.prior, query.point, query.gradient, query.information) if density.prior else value
 
 
 @entry
-def evaluate_each(problem: int, request_address: int, points: np.ndarray, values: np.ndarray) -> None:
-    """Answer one request at each row of `points`. Gradients and evidence get a row a point."""
-    plan, request = plan_at(problem), request_at(request_address)
+def _at_each(record: np.ndarray, points: np.ndarray, values: np.ndarray, gradients: Any, information: Any) -> None:
+    query, width = blank_query(), 8 * points.shape[1]
+    query.information = start_of(information) if information.size else 0
     for i in range(len(points)):
-        request.point = points.ctypes.data + 8 * i * plan.free
-        values[i] = evaluate(problem, request)
-        request.gradient += 8 * plan.free if request.gradient else 0
-        request.evidence += 8 * plan.samples if request.evidence else 0
+        query.point = start_of(points) + i * width
+        query.gradient = start_of(gradients) + i * width if gradients.size else 0
+        values[i] = log_density(density_at(start_of(record)), query)
+
+
+class Density:
+    """It keeps its parts alive, and `record` holds their addresses."""
+
+    def __init__(self, likelihood: Likelihood | None, transform: SparseMap, prior: PackedPrior | None) -> None:
+        if (likelihood and likelihood.blueprint.naturals != transform.outputs) or (
+            prior and prior.size != transform.inputs
+        ):
+            raise ValueError("the transform does not join this prior to this likelihood")
+        self.size, self.likelihood = transform.inputs, likelihood
+        none = np.empty(0, dtype=np.int64)
+        self.buffers = (likelihood.buffer if likelihood else none, transform.buffer, prior.buffer() if prior else none)
+        self.record = np.array([each.ctypes.data if each.size else 0 for each in self.buffers], dtype=np.int64)
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """At (draw, size) points."""
+        return self._ask(points, 0, 0)[0]
+
+    def gradients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values, and the gradient at each point."""
+        return self._ask(points, len(points), 0)[:2]
+
+    def information(self, point: np.ndarray) -> np.ndarray:
+        """The curvature that the log density would have if the modes were seen. It is never indefinite."""
+        return self._ask(point[None], 1, self.size)[2]
+
+    def _ask(self, points: np.ndarray, gradients: int, informed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        answers = np.empty(len(points)), np.empty((gradients, self.size)), np.empty((informed, informed))
+        _at_each(self.record, checked(points, (len(points), self.size)), *answers)
+        return answers
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a density holds addresses, so it cannot be copied")
+
+
+@entry
+def _at_buffers(point: np.ndarray, likelihood: Any, transform: Any, prior: Any, responses: np.ndarray) -> Any:
+    density, query = _blank_density(), blank_query()
+    density.transform, density.prior = start_of(transform), start_of(prior) if prior.size else 0
+    if likelihood.size:
+        density.likelihood, plan = start_of(likelihood), plan_at(start_of(likelihood))
+        if responses.shape != (plan.samples, plan.responses):
+            raise ValueError("the responses do not have the shape of the model's data")
+    if len(point) != transform_at(density.transform).inputs:
+        raise ValueError("the point does not have the shape of the model's parameters")
+    value, gradient = np.empty(()), np.empty(len(point))
+    query.point, query.gradient, query.responses = start_of(point), start_of(gradient), start_of(responses)
+    value[()] = log_density(density, query)
+    return value, gradient
+
+
+@entry
+def value_and_gradient(point: np.ndarray, likelihood: Any, transform: Any, prior: Any, responses: np.ndarray) -> Any:
+    """For PyTensor: from a density's `buffers`, of which the first or the last may be empty."""
+    return _at_buffers(np.ascontiguousarray(point), likelihood, transform, prior, np.ascontiguousarray(responses))

@@ -1,4 +1,4 @@
-"""exp, log and the normal tail across lanes. libm's versions take one number at a time."""
+"""exp, log, log-gamma and the normal tail across lanes. libm's versions take one number at a time."""
 
 import math
 from typing import Any
@@ -10,6 +10,7 @@ from steersman.inference.kernels.lanes import (
     fraction,
     larger,
     polynomial,
+    spread,
     where,
 )
 
@@ -20,6 +21,10 @@ _ROUNDER = 1.5 * 2.0**52 + 1023  # Adding it rounds to a whole number and leaves
 _ROOT_2 = math.sqrt(2)
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
 _ATANH_SERIES = tuple(2 / n for n in range(19, 1, -2))
+_STIRLING_FROM = 8
+_STIRLING_SERIES = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
+_DIGAMMA_SERIES = (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12)
+LOG_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
 # Chebyshev fit of (x + 5) * mills_ratio(x) in (x - 5) / (x + 5).
 _MILLS_SERIES = (
     -2.0469609328476833e-09, 1.262664393784261e-09, 2.367968496638553e-08, -1.2572369954898982e-08,
@@ -59,3 +64,17 @@ def mills_ratio(x: Any) -> Any:
     """The standard normal's upper tail divided by its density, for x >= 0."""
     scale = 1.0 / (x + 5.0)
     return polynomial((x - 5.0) * scale, _MILLS_SERIES) * scale
+
+
+@inline
+def log_gamma(x: Any) -> Any:
+    """log Γ(x) and its derivative, for positive x: Stirling's series, after stepping a small x up."""
+    small = x < _STIRLING_FROM
+    product, slope = spread(1.0), spread(0.0)
+    for shift in range(_STIRLING_FROM):
+        product, slope = product * (x + shift), slope * (x + shift) + product
+    product, slope, x = where(small, product, 1.0), where(small, slope, 0.0), where(small, x + _STIRLING_FROM, x)
+    inverse, logged = 1.0 / x, log(x)
+    square = inverse * inverse
+    value = (x - 0.5) * logged - x + LOG_ROOT_2_PI + inverse * polynomial(square, _STIRLING_SERIES) - log(product)
+    return value, logged - 0.5 * inverse - square * polynomial(square, _DIGAMMA_SERIES) - slope / product

@@ -2,14 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 from numba import types
 
 from steersman.inference.kernels import recursion
-from steersman.inference.kernels.compiling import linked
-from steersman.inference.kernels.density import fill
+from steersman.inference.kernels.compiling import entry, linked
 from steersman.inference.kernels.elementary import exp
 from steersman.inference.kernels.lanes import ROW, SUM, WIDTH, larger, rows, spread, where
-from steersman.inference.kernels.memory import allocate, doubles, release
+from steersman.inference.kernels.memory import allocate, doubles, fill, release, start_of
 from steersman.inference.kernels.records import CHAIN, LINEAR, LOG
 from steersman.inference.kernels.transposing import gather, scatter
 
@@ -17,7 +17,7 @@ _blank_chain = CHAIN.blank
 
 
 @linked(types.int64(*[types.int64] * 9))
-def smooth_arrays(
+def _smooth(
     modes: int,
     samples: int,
     log_initial: int,
@@ -75,3 +75,43 @@ def smooth_arrays(
     scatter(chain.evidence, stride, 1, 0, steps, samples, steps, evidence)
     release(memory)
     return True
+
+
+@entry
+def _smooth_runs(log_initial: np.ndarray, log_transition: np.ndarray, log_emission: np.ndarray, restart: Any) -> Any:
+    samples, modes = log_emission.shape
+    evidence, smoothed, switches = np.empty(samples), np.empty((samples, modes)), np.empty((samples, modes, modes))
+    if not _smooth(
+        modes, samples, start_of(log_initial), start_of(log_transition), start_of(log_emission), start_of(restart),
+        start_of(evidence), start_of(smoothed), start_of(switches),
+    ):  # fmt: skip
+        raise MemoryError
+    return evidence, smoothed, switches
+
+
+@entry
+def smooth_arrays(log_initial: np.ndarray, log_transition: np.ndarray, log_emission: np.ndarray, lengths: Any) -> Any:
+    """Each run's log-likelihood, then γ and ξ."""
+    samples, modes = log_emission.shape
+    if len(log_initial) != modes or log_transition.shape != (samples, modes, modes) or modes == 0:
+        raise ValueError("hmm_logp needs shapes (modes,), (samples, modes, modes) and (samples, modes)")
+    restart, total = np.zeros(samples), 0
+    for length in lengths:
+        if length < 1 or total + length > samples:
+            total = -1
+            break
+        restart[total] = 1.0
+        total += length
+    if total != samples or samples == 0:
+        raise ValueError("hmm_logp needs lengths that are positive and add up to the number of samples")
+    evidence, smoothed, switches = _smooth_runs(
+        np.ascontiguousarray(log_initial),
+        np.ascontiguousarray(log_transition),
+        np.ascontiguousarray(log_emission),
+        restart,
+    )
+    values, run = np.zeros(len(lengths)), -1
+    for t in range(samples):
+        run += int(restart[t])
+        values[run] += evidence[t]
+    return values, smoothed, switches

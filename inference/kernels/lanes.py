@@ -143,6 +143,15 @@ def smaller(builder: Any, first: Any, second: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", second, first), second, first)
 
 
+@_primitive(Lanes, (Lanes,))
+def root(builder: Any, value: Any) -> Any:
+    """The square root."""
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.sqrt.v{WIDTH}f64"
+    )
+    return builder.call(function, [value])
+
+
 @_primitive(types.boolean, (Mask,))
 def anywhere(builder: Any, mask: Any) -> Any:
     return builder.icmp_unsigned("!=", builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(WIDTH)(0))

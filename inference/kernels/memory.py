@@ -8,6 +8,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from steersman.inference.kernels.compiling import inline
+
+_LINE = 64  # bytes in a cache line
+
 allocate = types.ExternalFunction("malloc", types.intp(types.intp))
 release = types.ExternalFunction("free", types.void(types.intp))
 
@@ -37,6 +41,32 @@ def address_of(_: Any, record: Any) -> Any:
     return types.int64(record), generate
 
 
+@inline
+def fill(address: int, count: int, value: float) -> None:
+    for i in range(count):
+        doubles(address)[i] = value
+
+
+@inline
+def start_of(array: np.ndarray) -> Any:
+    """An array's address. Numba frees an array after its last use, so only arguments are safe to take it from."""
+    return np.int64(array.ctypes.data)
+
+
+def checked(array: np.ndarray, shape: tuple[int, ...], dtype: type = float) -> np.ndarray:
+    """The array in the one form that kernels read. They check no bounds themselves."""
+    if array.shape != shape:
+        raise ValueError(f"expected an array of shape {shape}, not {array.shape}")
+    return np.ascontiguousarray(array, dtype)
+
+
+def positions(array: np.ndarray, limit: int) -> np.ndarray:
+    """Whole numbers that kernels may use as indices below `limit`."""
+    if array.size and not 0 <= array.min() <= array.max() < limit:
+        raise ValueError(f"expected positions from 0 to {limit - 1}, not from {array.min()} to {array.max()}")
+    return np.ascontiguousarray(array, np.int64)
+
+
 class Record:
     """A C-like record of 8-byte fields, for Python (`dtype`) and for kernels (`type`, `at`, `blank`)."""
 
@@ -58,3 +88,22 @@ class Record:
             return kind(), generate
 
         self.blank = blank
+
+    def pack(self, room: int = 0, **fields: Any) -> np.ndarray:
+        """One buffer: the record, the array given for each `_at` field, then `room` bytes on a cache line.
+
+        It holds no address, so it can be copied and pickled.
+        """
+        head, size, arrays = np.zeros(1, self.dtype), self.size, []
+        for name, value in fields.items():
+            if name.endswith("_at"):
+                arrays.append(value.ravel().view(np.int64))
+                head[name], size = size, size + value.nbytes
+            else:
+                head[name] = value
+        padding = np.zeros(-size % _LINE // 8, dtype=np.int64)
+        used = size // 8 + len(padding)
+        memory = np.empty(used + (room + _LINE) // 8, dtype=np.int64)
+        buffer = memory[-memory.ctypes.data % _LINE // 8 :][: used + room // 8]
+        np.concatenate([head.view(np.int64), *arrays, padding], out=buffer[:used])
+        return buffer

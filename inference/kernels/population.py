@@ -7,27 +7,35 @@ poor constants cost only speed. Every dense matrix is symmetric, which lets it s
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numba import types
 
 from steersman.inference.kernels.compiling import entry, inline, linked
-from steersman.inference.kernels.density import blank_request, evaluate, fill
-from steersman.inference.kernels.memory import Record, allocate, doubles, integers, release, view_as
-from steersman.inference.kernels.records import PRIOR_ONLY, SMOOTH
-from steersman.inference.kernels.whitened import NUTPIE_DENSITY, RECOVERABLE, affine
+from steersman.inference.kernels.density import Density, blank_query, density_at, log_density
+from steersman.inference.kernels.memory import (
+    Record,
+    allocate,
+    checked,
+    doubles,
+    fill,
+    positions,
+    release,
+    start_of,
+    view_as,
+)
+from steersman.inference.kernels.transform import SparseMap, pull, push
+from steersman.inference.kernels.whitened import Sampled, affine, status
 
 # Addresses, except for the counts and `group`. `geometry` says what each array holds.
-POPULATION = Record(
-    "free groups members pooled entries rows columns basis "
-    "prior_mean prior_precision log_spreads root group_at member_at"
-)
+POPULATION = Record("free groups members basis prior prior_mean prior_precision log_spreads root group_at member_at")
 GROUP = Record("centre root excess")
-MEMBER = Record("problem group mean root cross lever slope marginal conditional")
+MEMBER = Record("likelihood group mean root cross lever slope marginal conditional")
 _population_at, _group_at, _member_at = POPULATION.at, GROUP.at, MEMBER.at
 _GROUP_SIZE, _MEMBER_SIZE = GROUP.size, MEMBER.size
-_ROWS = 8  # of scratch for a member
+_ROWS = 6  # of scratch for a member
 _singles = view_as(types.CPointer(types.float32))
 
 
@@ -48,23 +56,10 @@ def _add_product(vector: int, matrix: int, out: int, size: int) -> None:
 
 
 @inline
-def _through_basis(population: Any, vector: int, sources: int, out: int, targets: int) -> None:
-    """The basis, or its transpose, times a vector, from its few entries."""
-    fill(out, population.free, 0.0)
-    for n in range(population.entries):
-        doubles(out)[integers(targets)[n]] += doubles(population.basis)[n] * doubles(vector)[integers(sources)[n]]
-
-
-@inline
-def _log_density(population: Any, problem: int, task: int, coordinates: int, gradient: int, scratch: int) -> float:
-    """A member's log-likelihood or a centre's log prior, with its gradient in the same coordinates."""
-    request = blank_request()
-    request.task, request.prior = task, 1.0 if task == PRIOR_ONLY else 0.0
-    request.point, request.gradient = scratch, scratch + 8 * population.free
-    _through_basis(population, coordinates, population.columns, request.point, population.rows)
-    value = evaluate(problem, request)
-    _through_basis(population, request.gradient, population.rows, gradient, population.columns)
-    return value
+def _log_density(density: int, point: int, gradient: int) -> float:
+    query = blank_query()
+    query.point, query.gradient = point, gradient
+    return log_density(density_at(density), query)
 
 
 @linked(types.void(*[types.int64] * 7))
@@ -99,23 +94,23 @@ def _add_member(
     scratch: int,
 ) -> float:
     """What a member just placed adds to the log posterior, and the way back through `_place_member`."""
-    population, member = _population_at(data), _member_at(record)
-    free, width = population.free, 8 * population.free
+    member, free = _member_at(record), _population_at(data).free
+    width = 8 * free
     variance, centre = doubles(variances), doubles(centre_at)
     expected, scale, residual = doubles(scratch), doubles(scratch + width), doubles(scratch + 2 * width)
     gradient, scaled, shifted = scratch + 3 * width, scratch + 4 * width, scratch + 5 * width
     slope, marginal, conditional = doubles(member.slope), doubles(member.marginal), doubles(member.conditional)
     by_spread, by_centre, by_own = doubles(spread_gradient), doubles(centre_gradient), doubles(gradient)
 
-    value = _log_density(population, member.problem, SMOOTH, position, gradient, scratch + 6 * width)
+    value = _log_density(member.likelihood, position, gradient)
     for j in range(free):
         deviation, kept = doubles(position)[j] - centre[j], 1.0 / (1.0 + conditional[j] * variance[j])
-        pull = deviation / variance[j]
-        value += 0.5 * (math.log(kept) - pull * deviation)  # The Jacobian and the normal's own constant give the log.
-        by_own[j] -= pull
-        by_centre[j] += pull
+        tug = deviation / variance[j]
+        value += 0.5 * (math.log(kept) - tug * deviation)  # The Jacobian and the normal's own constant give the log.
+        by_own[j] -= tug
+        by_centre[j] += tug
         doubles(scaled)[j] = by_own[j] * scale[j]
-        by_spread[j] += pull * deviation - 1.0 + kept * (1.0 + doubles(scaled)[j] * residual[j])
+        by_spread[j] += tug * deviation - 1.0 + kept * (1.0 + doubles(scaled)[j] * residual[j])
         doubles(white_gradient)[j] = doubles(shifted)[j] = 0.0
     _add_product(scaled, member.root, white_gradient, free)
     _add_product(scaled, member.cross, shifted, free)
@@ -163,7 +158,9 @@ def _walk(data: int, white: int, out: int, gradient: int) -> float:
 
     for g in range(groups if gradient else 0):
         group, row = _group_at(population.group_at + g * _GROUP_SIZE), (1 + g) * width
-        value += _log_density(population, population.pooled, PRIOR_ONLY, out + row, scratch, scratch + width)
+        push(population.basis, out + row, scratch + width)
+        value += _log_density(population.prior, scratch + width, scratch + 2 * width)
+        pull(population.basis, scratch + 2 * width, scratch)
         for j in range(free):
             total = doubles(scratch)[j] + doubles(centre_gradients + g * width)[j]
             square, offset = variance[j] + doubles(group.excess)[j], doubles(out + row)[j] - doubles(group.centre)[j]
@@ -183,20 +180,73 @@ def _walk(data: int, white: int, out: int, gradient: int) -> float:
     return value
 
 
-@linked(NUTPIE_DENSITY)
-def population_density(size: int, white: int, gradient: int, value: int, data: int) -> Any:
+def _population_density(size: int, white: int, gradient: int, value: int, data: int) -> Any:
     placed = allocate(8 * size)
-    check = doubles(value)[0] = _walk(data, white, placed, gradient) if placed else np.nan
+    doubles(value)[0] = _walk(data, white, placed, gradient) if placed else np.nan
     release(placed)
-    for i in range(size):
-        check += doubles(gradient)[i]
-    return 0 if math.isfinite(check) else RECOVERABLE
+    return status(value, gradient, size)
 
 
 @entry
-def walk_each(data: int, white: np.ndarray, placed: np.ndarray, gradients: int, values: np.ndarray) -> None:
-    """`_walk` at each row of `white`. `gradients` is the address of an array like it, or zero."""
+def _walk_each(data: np.ndarray, white: np.ndarray, placed: np.ndarray, gradients: Any, values: np.ndarray) -> None:
     for i in range(len(white)):
         row = 8 * i * white.shape[1]
-        start, out = np.int64(white.ctypes.data) + row, np.int64(placed.ctypes.data) + row
-        values[i] = _walk(data, start, out, gradients + row if gradients else 0)
+        gradient = start_of(gradients) + row if gradients.size else 0
+        values[i] = _walk(start_of(data), start_of(white) + row, start_of(placed) + row, gradient)
+
+
+class PopulationDensity:
+    """The members' likelihoods of their coordinates, the prior of a centre's point, and the `basis` between the two.
+
+    The three mappings hold the arrays of `POPULATION`, `GROUP` and `MEMBER`, the last two with a row for each.
+    """
+
+    def __init__(
+        self,
+        likelihoods: Sequence[Density],
+        group_of: np.ndarray,
+        prior: Density,
+        basis: SparseMap,
+        spreads: Mapping[str, np.ndarray],
+        groups: Mapping[str, np.ndarray],
+        members: Mapping[str, np.ndarray],
+    ) -> None:
+        self._free = prior.size
+        self._held: list[object] = [likelihoods, prior, basis]
+        if {basis.inputs, basis.outputs, *(each.size for each in likelihoods)} != {self._free}:
+            raise ValueError("the members, the prior and the basis must have the same number of parameters")
+        count = len(groups["centre"])
+        of_groups, of_members = self._records(GROUP, count, groups), self._records(MEMBER, len(likelihoods), members)
+        of_members["group"] = positions(group_of, count)
+        of_members["likelihood"] = [each.record.ctypes.data for each in likelihoods]
+        data = self._records(POPULATION, 1, {name: each[None] for name, each in spreads.items()})
+        data["free"], data["groups"], data["members"] = self._free, count, len(likelihoods)
+        data["basis"], data["prior"] = basis.buffer.ctypes.data, prior.record.ctypes.data
+        data["group_at"], data["member_at"] = of_groups.ctypes.data, of_members.ctypes.data
+        self._data, self.shape = data.view(np.int64), (1 + count + len(likelihoods), self._free)
+        self.sampled = Sampled(_population_density, data.reshape(()), math.prod(self.shape), self._held)
+
+    def place(self, white: np.ndarray) -> np.ndarray:
+        """(draw, size) positions as (draw, row, free): the log spreads, each centre, then each member."""
+        return self._walk(white, np.empty((0, 0)))[0].reshape(len(white), *self.shape)
+
+    def gradient(self, white: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log density, up to a constant, and its gradient at (draw, size) positions."""
+        gradients = np.empty(white.shape)
+        return self._walk(white, gradients)[1], gradients
+
+    def _walk(self, white: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        placed, values = np.empty(white.shape), np.empty(len(white))
+        _walk_each(self._data, checked(white, (len(white), self.sampled.size)), placed, gradients, values)
+        return placed, values
+
+    def _records(self, record: Record, count: int, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Records that hold the address of each array's rows, which are vectors or squares."""
+        records = np.zeros(count, record.dtype)
+        for name, values in arrays.items():
+            square = name in ("root", "cross", "prior_precision")
+            kind = np.float32 if square and record is MEMBER else float
+            self._held.append(array := checked(values, (count, *[self._free] * (1 + square)), kind))
+            records[name] = [row.ctypes.data for row in array]
+        self._held.append(records)
+        return records

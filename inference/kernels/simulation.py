@@ -4,15 +4,18 @@
 machine reads simulated history exactly as it reads a recorded one.
 """
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from steersman.inference.kernels import terms as machine
+from steersman.inference.kernels.blueprint import FIRST_COLUMN
 from steersman.inference.kernels.compiling import entry, inline
+from steersman.inference.kernels.laws import blank_sample, drawn
+from steersman.inference.kernels.memory import start_of
 from steersman.inference.kernels.plants import advance
-from steersman.inference.kernels.records import CATEGORICAL, ORDINAL
+from steersman.inference.kernels.records import LAW_ROOM
+from steersman.inference.kernels.stages import lend
 
 # What happens at a sample: the recording stands, the chain starts afresh, or it moves on.
 KEEP, START, MOVE = range(3)
@@ -26,12 +29,14 @@ class Operator(NamedTuple):
     numbers: np.ndarray
     outputs: int
     modes: int
-    blocks: np.ndarray  # (block, 5): family, outcomes, terms, and where its `columns` and `weights` begin
-    columns: np.ndarray  # the program's output for each term; -1 is the constant
-    weights: np.ndarray  # (draw, weight): for each outcome a bias and its gains; then scale and dof, or the cutpoints
+    blocks: np.ndarray  # the blueprint's, whose laws and draws must be loaded
+    columns: int  # that the blocks read
+    entries: np.ndarray  # (entry, 2): the output and the column of each of the blueprint's matrix's `weights`
+    weights: np.ndarray
+    natural: np.ndarray  # (draw, natural)
     responses: np.ndarray  # (response, 4): its row, the row that terms read, its `where`, whether terms need refreshing
-    devices: np.ndarray  # (response, 4): the grid's step and origin, the least and the greatest value
-    levels: np.ndarray  # (response, category): what terms read for each category
+    ranges: np.ndarray  # (response, 2): the least and the greatest value
+    levels: np.ndarray  # (response, category): what terms read for each category; NaN for a response that is a number
 
 
 class Lanes(NamedTuple):
@@ -41,100 +46,69 @@ class Lanes(NamedTuple):
     ages: np.ndarray
     actions: np.ndarray
     wanted: np.ndarray  # (response, position): whether to draw it
-    draws: np.ndarray  # (lane,): which row of `weights`
+    draws: np.ndarray  # (lane,): which row of `natural`
     path: np.ndarray  # the mode; -1 where the recording stands
 
 
 @inline
-def _predictor(
-    weights: np.ndarray, at: int, columns: np.ndarray, first: int, count: int, terms: np.ndarray, draw: int, lane: int
-) -> float:
-    total = weights[draw, at]
-    for term in range(count):
-        total += weights[draw, at + 1 + term] * terms[columns[first + term], lane]
-    return total
-
-
-@inline
-def _pick(logits: np.ndarray, count: int, uniform: float) -> int:
-    """An outcome from a softmax, or -1 if a logit is missing."""
-    top, total, chosen = -np.inf, 0.0, -1
-    for outcome in range(count):
-        top = max(top, logits[outcome])
-    for outcome in range(count):
-        logits[outcome] = 1.0 if logits[outcome] == top else math.exp(logits[outcome] - top)
-        total += logits[outcome]
-    rest = uniform * total
-    for outcome in range(count):
-        if logits[outcome] > 0.0 and rest >= 0.0:
-            chosen = outcome
-        rest -= logits[outcome]
-    return chosen
+def _standardise(operator: Operator, terms: np.ndarray, columns: np.ndarray) -> None:
+    """Fill `columns` (lane, column) from `terms` (output, lane)."""
+    for lane in range(len(columns)):
+        for column in range(FIRST_COLUMN, columns.shape[1]):
+            columns[lane, column] = 0.0
+    for n in range(len(operator.weights)):
+        output, column, weight = operator.entries[n, 0], FIRST_COLUMN + operator.entries[n, 1], operator.weights[n]
+        for lane in range(len(columns)):
+            columns[lane, column] += weight * terms[output, lane]
 
 
 @inline
 def _act(
     operator: Operator,
     lanes: Lanes,
-    sample: int,
+    step: int,
     registers: np.ndarray,
     terms: np.ndarray,
-    logits: np.ndarray,
-    rng: np.random.Generator,
+    columns: np.ndarray,
+    made: np.ndarray,
+    sample: Any,
 ) -> None:
-    """Draw every lane's mode and responses at one sample."""
-    code, numbers, _, modes, blocks, columns, weights, responses, devices, levels = operator
+    """Draw every lane's mode and responses at one step. `made` (lane, response) keeps them for the later responses."""
+    code, numbers, _, modes, blocks, _, _, _, natural, responses, ranges, levels = operator
     signals, ages, actions, wanted, draws, path = lanes
     width = len(draws)
-    now = sample * width
+    now = step * width
     for response in range(-1, len(responses)):
         if response < 0 or responses[response, 3]:
             machine.run(code, numbers, signals, ages[now:], now, width, registers, terms)
+            _standardise(operator, terms, columns)
         for lane in range(width):
-            here, draw = now + lane, draws[lane]
+            here = now + lane
             if actions[here] == KEEP:
                 continue
+            sample.natural = start_of(natural) + 8 * draws[lane] * natural.shape[1]
+            sample.terms = start_of(columns) + 8 * lane * columns.shape[1]
+            sample.responses = start_of(made) + 8 * lane * made.shape[1]
             if response < 0:
-                block = 1 + path[here - width] if actions[here] == MOVE else 0
-            else:
-                condition = responses[response, 2]
-                if not wanted[response, here] or path[here] < 0 or not abs(terms[condition, lane]) > 0:
-                    continue
-                block = 1 + (1 + response) * modes + path[here]
-            family, outcomes, count = blocks[block, 0], blocks[block, 1], blocks[block, 2]
-            first, at = blocks[block, 3], blocks[block, 4]
-            if family <= CATEGORICAL:
-                for outcome in range(outcomes):
-                    logits[outcome] = _predictor(
-                        weights, at + outcome * (count + 1), columns, first, count, terms, draw, lane
-                    )
-                category = _pick(logits, outcomes, rng.random())
-                if response < 0:
-                    path[here] = category
-                    continue
-            else:
-                mean, at = _predictor(weights, at, columns, first, count, terms, draw, lane), at + count + 1
-                if family != ORDINAL:
-                    dof = weights[draw, at + 1]
-                    value = mean + weights[draw, at] * (rng.standard_t(dof) if dof < np.inf else rng.standard_normal())
-                    step, origin = devices[response, 0], devices[response, 1]
-                    if step > 0:
-                        value = origin + step * np.rint((value - origin) / step)
-                    # Written as comparisons, which leave the NaN of a diverged lane as it is.
-                    value = devices[response, 2] if value < devices[response, 2] else value
-                    value = devices[response, 3] if value > devices[response, 3] else value
-                    signals[responses[response, 0], here] = value
-                    continue
-                latent, category = mean + 2 * math.atanh(2 * rng.random() - 1), 0 if mean == mean else -1
-                for cut in range(outcomes - 1):
-                    category += latent > weights[draw, at + cut]
-            if category >= 0:
-                signals[responses[response, 0], here] = category
-                signals[responses[response, 1], here] = levels[response, category]
+                mode = drawn(blocks, 1 + path[here - width] if actions[here] == MOVE else 0, sample)
+                path[here] = int(mode) if mode >= 0 else -1
+                continue
+            made[lane, response] = np.nan
+            if not wanted[response, here] or path[here] < 0 or not abs(terms[responses[response, 2], lane]) > 0:
+                continue
+            value = drawn(blocks, 1 + (1 + response) * modes + path[here], sample)
+            # Written as comparisons, which leave the NaN of a diverged lane as it is.
+            value = ranges[response, 0] if value < ranges[response, 0] else value
+            value = ranges[response, 1] if value > ranges[response, 1] else value
+            if levels[response, 0] != levels[response, 0]:
+                signals[responses[response, 0], here] = made[lane, response] = value
+            elif value >= 0:
+                signals[responses[response, 0], here] = value
+                signals[responses[response, 1], here] = levels[response, int(value)]
 
 
 @entry
-def _push(signals: np.ndarray, loop: np.ndarray, sample: int, inputs: np.ndarray) -> None:
+def push_inputs(signals: np.ndarray, loop: np.ndarray, sample: int, inputs: np.ndarray) -> None:
     """The plant's inputs (axis, lane) at a sample."""
     now = sample * inputs.shape[1]
     for axis in range(len(loop)):
@@ -143,7 +117,7 @@ def _push(signals: np.ndarray, loop: np.ndarray, sample: int, inputs: np.ndarray
 
 
 @entry
-def _show(signals: np.ndarray, loop: np.ndarray, sample: int, output: np.ndarray) -> None:
+def show_outputs(signals: np.ndarray, loop: np.ndarray, sample: int, output: np.ndarray) -> None:
     """Write the plant's output (axis, lane) and the error at a sample."""
     now = sample * output.shape[1]
     for axis in range(len(loop)):
@@ -163,18 +137,36 @@ def _run(
     state: np.ndarray,
     early: bool,
     rng: np.random.Generator,
+    room: tuple,
 ) -> None:
-    """Simulate some samples. An `early` plant moves before the operator acts, who may then see its output at once."""
     width, signals = len(lanes.draws), lanes.signals
     registers, terms = np.empty((len(operator.code), width)), np.ones((operator.outputs + 1, width))
-    logits, scratch = np.empty(operator.blocks[:, 1].max()), np.empty_like(state)
+    scratch, subject = np.empty_like(state), blank_sample()
+    subject.law, subject.generator = start_of(room[0]), lend(rng)
     previous, current, output = np.empty((len(loop), width)), np.empty((len(loop), width)), np.empty((len(loop), width))
     for sample in range(first, last):
         for turn in range(2):
             if turn == int(early):
-                _act(operator, lanes, sample, registers, terms, logits, rng)
+                _act(operator, lanes, sample, registers, terms, room[1], room[2], subject)
             elif len(loop):
-                _push(signals, loop, sample - 1, previous)
-                _push(signals, loop, sample - int(early), current)
+                push_inputs(signals, loop, sample - 1, previous)
+                push_inputs(signals, loop, sample - int(early), current)
                 advance(plant[0], plant[1], plant[2], state, previous, current, output, scratch)
-                _show(signals, loop, sample, output)
+                show_outputs(signals, loop, sample, output)
+
+
+def run_samples(
+    operator: Operator,
+    lanes: Lanes,
+    first: int,
+    last: int,
+    plant: tuple,
+    loop: np.ndarray,
+    state: np.ndarray,
+    early: bool,
+    rng: np.random.Generator,
+) -> None:
+    """Simulate some samples. An `early` plant moves before the operator acts, who may then see its output at once."""
+    width = len(lanes.draws)
+    room = np.empty(LAW_ROOM), np.ones((width, operator.columns)), np.empty((width, len(operator.responses)))
+    _run(operator, lanes, first, last, plant, loop, state, early, rng, room)

@@ -6,35 +6,17 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from steersman.inference.kernels import continuous, ordinal, recursion, softmax
+from steersman.inference.kernels import recursion
 from steersman.inference.kernels.compiling import inline, linked
 from steersman.inference.kernels.elementary import exp
-from steersman.inference.kernels.lanes import ROW, WIDTH, accumulate, rows, where
+from steersman.inference.kernels.lanes import ROW, WIDTH, accumulate, rows
 from steersman.inference.kernels.memory import doubles
-from steersman.inference.kernels.records import (
-    BLOCK,
-    CATEGORICAL,
-    JOB,
-    KNOWN,
-    LINEAR,
-    NORMAL,
-    ORDINAL,
-    RESTART,
-    SMOOTH,
-    STUDENT,
-    TILE,
-    VALID,
-    VITERBI,
-)
-from steersman.inference.kernels.regression import chain_at, emit, plan_at, request_at, response_at, total_of
+from steersman.inference.kernels.records import JOB, LINEAR, RESTART, SMOOTH, TILE, VALID, VITERBI
+from steersman.inference.kernels.regression import chain_at, plan_at, request_at, total_of
+from steersman.inference.kernels.stages import COLLECT, STAGE, each_block
 from steersman.inference.kernels.transposing import gather, scatter
 
-_block_at, _BLOCK_SIZE, _tile_at, _TILE_SIZE = BLOCK.at, BLOCK.size, TILE.at, TILE.size
-
-
-@inline
-def block_of(job: Any, index: int) -> Any:
-    return _block_at(job.plan + plan_at(job.plan).blocks_at + index * _BLOCK_SIZE)
+_tile_at, _TILE_SIZE = TILE.at, TILE.size
 
 
 @inline
@@ -52,33 +34,8 @@ def _stage(job: Any, tile: Any) -> None:
     gather(responses, plan.responses, tile.samples, tile.steps, job.observed, plan.step_rows, plan.responses, np.nan)
     for first in range(0, tile.steps, plan.chunk):
         job.first, job.last = first, min(first + plan.chunk, tile.steps)
-        for index in range(plan.blocks):
-            block = block_of(job, index)
-            if block.family <= CATEGORICAL:
-                softmax.stage(block, job)
-            elif block.family == NORMAL:
-                continuous.stage_normal(block, job)
-            elif block.family == STUDENT:
-                continuous.stage_student(block, job)
-            elif block.family == ORDINAL:
-                ordinal.stage(block, job)
-            else:
-                for step in range(job.first, job.last):
-                    other = abs(response_at(block, job, step) - float(block.mode)) > 0.5
-                    emit(block, job, step, where(other, -np.inf, 0.0))
+        each_block(STAGE, job)
         recursion.scale_emissions(chain, job.first, job.last)
-
-
-@inline
-def _collect(job: Any) -> None:
-    for index in range(plan_at(job.plan).blocks):
-        block = block_of(job, index)
-        if block.family <= CATEGORICAL:
-            softmax.collect(block, job)
-        elif block.family == ORDINAL:
-            ordinal.collect(block, job)
-        elif block.family != KNOWN:
-            continuous.collect(block, job)
 
 
 @inline
@@ -157,7 +114,7 @@ def walk(job: Any, edges: int) -> float:
                 accumulate(job.sums, 0, rows(chain.evidence)[step * plan.step_rows], valid)
             _report(job, tile)
             if request.gradient:
-                _collect(job)
+                each_block(COLLECT, job)
 
     for k in range(modes if request.carry else 0):
         if linear and not doubles(ahead)[k] > 1e-200:  # The caller's next sample may need what underflowed.

@@ -5,7 +5,7 @@ from numba import types
 
 from steersman.inference.kernels.compiling import entry, linked
 from steersman.inference.kernels.lanes import ROW, WIDTH, rows, spread, where
-from steersman.inference.kernels.memory import doubles, integers
+from steersman.inference.kernels.memory import doubles, integers, start_of
 from steersman.inference.kernels.records import RESTART, VALID
 
 
@@ -48,7 +48,7 @@ def pack(
     samples: np.ndarray,
     restart: np.ndarray,
     steps: int,
-    target: int,
+    data: np.ndarray,
 ) -> None:
     """Fill a tile's data: the valid and restart flags, then `terms[outputs, samples].T @ matrix`.
 
@@ -57,9 +57,9 @@ def pack(
     count, columns = matrix.shape[0], matrix.shape[1] + 2
     # Each term is read in its own order, which the prefetcher can follow, into a table small enough for the cache.
     scratch = np.empty((count + 2, steps, WIDTH))
-    start, positions = np.int64(scratch.ctypes.data), integers(np.int64(samples.ctypes.data))
+    start, positions = start_of(scratch), integers(start_of(samples))
     for p in range(count + 2):
-        source = doubles(np.int64(terms.ctypes.data) + 8 * outputs[p] * terms.shape[1] if p < count else 0)
+        source = doubles(start_of(terms) + 8 * outputs[p] * terms.shape[1] if p < count else 0)
         for lane in range(WIDTH):
             first, out = lane * steps, doubles(start + ROW * p * steps + 8 * lane)
             real = max(0, min(steps, len(samples) - first))
@@ -72,7 +72,7 @@ def pack(
             for step in range(real, steps):
                 out[step * WIDTH] = 1.0 if p == count + RESTART else 0.0
     for step in range(steps):
-        raw, packed = rows(np.int64(scratch.ctypes.data)) + step, rows(target) + step * columns
+        raw, packed = rows(start_of(scratch)) + step, rows(start_of(data)) + step * columns
         packed[VALID], packed[RESTART] = raw[(count + VALID) * steps], raw[(count + RESTART) * steps]
         for column in range(columns - 2):
             total = spread(0.0)

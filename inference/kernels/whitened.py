@@ -1,19 +1,49 @@
-"""The log posterior in the form that nutpie calls, in coordinates where it is close to a standard normal."""
+"""Log densities in the form that nutpie calls, in coordinates where they are close to a standard normal."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numba import types
 
-from steersman.inference.kernels.compiling import linked
-from steersman.inference.kernels.density import value_and_gradient
-from steersman.inference.kernels.memory import Record, allocate, doubles, release
+from steersman.inference.kernels.compiling import compiled, inline, linked
+from steersman.inference.kernels.density import Density, blank_query, density_at, log_density
+from steersman.inference.kernels.memory import Record, allocate, checked, doubles, release
 
 # point = centre + white @ axes. The second copy of the matrix is transposed, so that both products run along rows.
-WHITENED = Record("problem centre axes axes_transposed")
-NUTPIE_DENSITY = types.int64(*[types.int64] * 5)  # size, then the addresses of: position, gradient, value, user data
-RECOVERABLE = 4  # nutpie counts the step as a divergence and carries on
-_whitened_at = WHITENED.at
+_WHITENED = Record("density centre axes axes_transposed")
+_FIVE_ADDRESSES = types.int64(*[types.int64] * 5)
+_RECOVERABLE = 4  # nutpie counts the step as a divergence and carries on
+_whitened_at = _WHITENED.at
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """What nutpie needs of a log density.
+
+    Attributes:
+        function: Of the size, then the addresses of the position, the gradient, the value and `data`.
+        held: Whatever `data` has the addresses of.
+    """
+
+    function: Any
+    data: np.ndarray
+    size: int
+    held: object
+
+    @property
+    def compiled(self) -> tuple[Any, Any]:
+        """The log density, and the function that gives what is stored of each draw."""
+        return compiled(self.function, _FIVE_ADDRESSES), compiled(_keep_position, _FIVE_ADDRESSES)
+
+
+def whitened(density: Density, centre: np.ndarray, root: np.ndarray) -> Sampled:
+    """The density of `white`, where `point = centre + root @ white`."""
+    square = (density.size, density.size)
+    arrays = [density.record, checked(centre, square[:1]), checked(root.T, square), checked(root, square)]
+    data = np.array(tuple(each.ctypes.data for each in arrays), dtype=_WHITENED.dtype)
+    return Sampled(_whitened_density, data, density.size, (density, arrays))
 
 
 @linked(types.void(*[types.int64] * 5))
@@ -28,21 +58,27 @@ def affine(offset: int, vector: int, matrix: int, out: int, size: int) -> None:
             result[j] += weight * row[j]
 
 
-@linked(NUTPIE_DENSITY)
-def whitened_density(size: int, white: int, gradient: int, value: int, data: int) -> Any:
-    target, point = _whitened_at(data), allocate(16 * size + 8)
-    affine(target.centre, white, target.axes, point, size)
-    check = doubles(value)[0] = value_and_gradient(target.problem, point, point + 8 * size, 1.0)
-    affine(0, point + 8 * size, target.axes_transposed, gradient, size)
-    release(point)
+@inline
+def status(value: int, gradient: int, size: int) -> int:
+    """What to tell nutpie of a value and a gradient."""
+    check = doubles(value)[0]
     for i in range(size):
         check += doubles(gradient)[i]
-    return 0 if math.isfinite(check) else RECOVERABLE
+    return 0 if math.isfinite(check) else _RECOVERABLE
 
 
-@linked(types.int64(*[types.int64] * 5))
-def keep_position(size: int, expanded_size: int, position: int, out: int, data: int) -> Any:
-    """What nutpie stores of each draw."""
+def _whitened_density(size: int, white: int, gradient: int, value: int, data: int) -> Any:
+    target, query = _whitened_at(data), blank_query()
+    query.point = allocate(16 * size + 8)
+    query.gradient = query.point + 8 * size
+    affine(target.centre, white, target.axes, query.point, size)
+    doubles(value)[0] = log_density(density_at(target.density), query)
+    affine(0, query.gradient, target.axes_transposed, gradient, size)
+    release(query.point)
+    return status(value, gradient, size)
+
+
+def _keep_position(size: int, expanded_size: int, position: int, out: int, data: int) -> Any:
     for i in range(size):
         doubles(out)[i] = doubles(position)[i]
     return 0

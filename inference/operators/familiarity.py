@@ -65,7 +65,7 @@ def _scales(fit: Estimate) -> Mapping[str, Scale]:
     if fit.training is not None:
         return fit.training.scales
     # A file of format 1 knows the size of its responses alone, and written-down parameters know nothing.
-    return {name: Scale(law.centre, law.unit, law.unit) for name, law in fit.encoding.pooled.items() if law.gram.any()}
+    return {name: Scale(law.centre, law.unit, law.unit) for name, law in fit.encoding.linear.items() if law.gram.any()}
 
 
 def trained_on(fits: Mapping[Any, Estimate], runs: Runs) -> np.ndarray:

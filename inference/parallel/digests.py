@@ -72,7 +72,7 @@ def digests_of[Key](jobs: Mapping[Key, partial]) -> dict[Key, str]:
         if isinstance(value, np.random.Generator):
             return plain(value.bit_generator.state)
         if is_dataclass(value):
-            return [type(value).__name__, *(plain(getattr(value, each.name)) for each in fields(value))]
+            return [type(value).__name__, *(plain(getattr(value, each.name)) for each in fields(value) if each.init)]
         if isinstance(value, Mapping):
             return [(plain(key), plain(each)) for key, each in value.items()]
         return [plain(each) for each in value] if isinstance(value, list | tuple) else value

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from steersman.inference.kernels.records import CATEGORICAL, INITIAL, MOVE
+from steersman.inference.families.categorical import anchored_chances
+from steersman.inference.families.family import Block
 from steersman.inference.parameters.layout import Layout
-from steersman.inference.parameters.prior import Prior
 from steersman.models import checks
 
 
@@ -17,10 +17,8 @@ def rank_keys(layout: Layout, points: np.ndarray) -> np.ndarray:
     index = checks.position(
         category, layout.encoding.categories[response], f"the trusting or ranking value of {response!r},"
     )
-    cells = np.array([block.natural[:, : max(len(block.basis.anchors), 1)] for block in layout.blocks_of(response)])
-    logits = layout.natural(points)[..., cells]
-    odds = np.exp(logits - logits.max(axis=-2, keepdims=True))
-    return -(odds[..., index, :] / odds.sum(axis=-2)).mean(axis=-1)
+    natural = layout.natural(points)
+    return -np.stack([anchored_chances(block, natural)[..., index] for block in layout.blocks_of(response)], axis=-1)
 
 
 def is_ranked(layout: Layout, points: np.ndarray) -> np.ndarray:
@@ -28,11 +26,15 @@ def is_ranked(layout: Layout, points: np.ndarray) -> np.ndarray:
     return (np.diff(rank_keys(layout, points)) > -1e-4).all(axis=-1)
 
 
+def _has_intercept(blocks: list[Block]) -> bool:
+    return bool(blocks and not blocks[0].softmax and blocks[0].columns.constant)
+
+
 class Labels:
     """Renumbers the modes of points."""
 
-    def __init__(self, layout: Layout, prior: Prior) -> None:
-        self.layout, self.prior = layout, prior
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
 
     @cached_property
     def groups(self) -> list[list[int]]:
@@ -52,22 +54,17 @@ class Labels:
     def by_rule(self, point: np.ndarray) -> np.ndarray:
         """Number modes by `ranked_by`, else by rising noise, else by the first response's rising mean."""
         layout, natural = self.layout, self.layout.natural(point)
-        responses = [*layout.encoding.pooled, *layout.model.responses]
-        keys = np.zeros(layout.modes)
-        for block in layout.blocks_of(responses[0]) if responses else ():
-            if block.continuous:
-                keys[block.mode] = natural[block.extras[0]]
-            elif block.family == CATEGORICAL:
-                logits = natural[block.natural[:, : max(len(block.basis.anchors), 1)]]
-                odds = np.exp(logits - logits.max(axis=0))
-                keys[block.mode] = (np.arange(len(odds)) @ odds / odds.sum(axis=0)).mean()
-            else:
-                keys[block.mode] = natural[block.gains[list(block.columns.constant or (0,))]].mean()
-        if layout.model.ranked_by:
-            keys = rank_keys(layout, point)
-        order = np.arange(layout.modes)
+        by_response = [layout.blocks_of(name) for name in layout.model.responses]
+        blocks = next((each for each in by_response if each[0].family.NOISY), by_response[0] if by_response else [])
+        first = [block.family.order_key(block, natural) for block in blocks] or np.zeros(layout.modes)
+        first = rank_keys(layout, point) if layout.model.ranked_by else first
+        # Modes that share their noise go by their intercepts, and then by the rest of their laws.
+        intercepts = (
+            [[natural[each.gains[each.columns.constant[0]]] for each in blocks]] if _has_intercept(blocks) else []
+        )
+        keys, order = np.array([first, *intercepts, *natural[layout.laws.astype(int)].T]), np.arange(layout.modes)
         for group in self.groups:
-            order[group] = np.array(group)[np.argsort(keys[group], kind="stable")]
+            order[group] = np.array(group)[np.lexsort(keys[::-1, group])]
         return self.permute(point, order)
 
     def against(self, points: np.ndarray, centre: np.ndarray, covariance: np.ndarray) -> np.ndarray:
@@ -103,19 +100,35 @@ class Labels:
         """For each natural parameter, the one that moves into its place."""
         source = np.arange(len(self.layout.index))
         source[self.layout.laws.astype(int)] = self.layout.laws[order]
-        for block in self.layout.blocks:
-            if block.family in (INITIAL, MOVE):
-                origin = self.layout.moves[order[block.mode]] if block.family == MOVE else block
-                source[block.natural] = origin.natural[order]
+        initial, *moves = self.layout.blocks[: 1 + self.layout.modes]
+        if initial.softmax:
+            source[initial.natural] = initial.natural[order]
+        for block in moves:
+            source[block.natural] = moves[order[block.mode]].natural[order]
         return source
 
     def _alike(self, first: int, second: int) -> bool:
+        """Swapped, any point's parameters must be those of another point, with the same things possible and counted."""
         layout, order = self.layout, np.arange(self.layout.modes)
         order[[first, second]] = second, first
-        allowed = layout.model.allowed
         if layout.model.known or layout.moves[first].columns != layout.moves[second].columns:
             return False
-        if (allowed != allowed[np.ix_(order, order)]).any():
-            return False
-        source, held = self._source(order), np.where(layout.index < 0, layout.constants, np.inf)[self.layout.laws]
-        return bool((self.prior.virtual[source] == self.prior.virtual).all() and (held[first] == held[second]).all())
+        source = self._source(order)
+        swapped = np.where(self._possible, layout.referred(self._some_natural[source]), 0.0)
+        return bool(
+            (self._possible[source] == self._possible).all()
+            and (layout.virtual[source] == layout.virtual).all()
+            and np.abs(layout.natural(layout.transform.point(swapped)) - swapped).max() < 1e-9
+        )
+
+    @cached_property
+    def _some_natural(self) -> np.ndarray:
+        return self.layout.natural(np.sin(np.arange(self.layout.free) ** 2 + 1.0))
+
+    @cached_property
+    def _possible(self) -> np.ndarray:
+        possible = np.ones(len(self.layout.index), dtype=bool)
+        for block in self.layout.blocks:
+            if block.softmax:
+                possible[block.natural[~np.array(block.allowed)]] = False
+        return possible

@@ -1,123 +1,75 @@
-"""Where each parameter lives.
+"""Where each parameter lives: a model's blocks, and the transform from a point to their natural parameters."""
 
-*Natural* parameters are what the kernels read: every block's weights, on standardised terms. A *point* holds the free
-ones, unconstrained. `index` maps one to the other, which is all that fixing, sharing and forbidding need.
-"""
-
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from steersman.inference.encoding.encoding import Encoding
-from steersman.inference.encoding.scaling import Basis
-from steersman.inference.kernels import records
-from steersman.inference.kernels.records import CATEGORICAL, INITIAL, KNOWN, MOVE, NORMAL, ORDINAL, STUDENT
-from steersman.models import limits
-from steersman.models.families.emission import Categorical, Ordinal, StudentT
-from steersman.models.terms.program import Columns
-
-INTERCEPT = Columns(("1",), (-1,), ("1",), (0,), (), ())
-_UNSCALED = Basis(np.eye(1), (None,))
+from steersman.inference.families import chain
+from steersman.inference.families.family import Block, Scales, family_of
+from steersman.inference.kernels.blueprint import FIRST_COLUMN, Blueprint
+from steersman.inference.kernels.records import INITIAL, MOVE, RESPONSE, VALID
+from steersman.inference.parameters.transform import TransformBuilder
+from steersman.models import checks, limits
+from steersman.models.model import Model
+from steersman.models.priors import VirtualCounts, count_table, transition_counts
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """One regression: the initial distribution, the moves out of a mode, or one response in one mode."""
+class Simplex:
+    """One row of probabilities that has free logits: a softmax at one value of its discrete input.
 
-    family: int
-    mode: int
-    columns: Columns
-    basis: Basis
-    natural: np.ndarray  # positions: (outcome, term) for a softmax; otherwise the gains, then noise or gaps
-    response: str = ""
-    emission: Any = None
-    allowed: tuple[bool, ...] = ()
-    reference: int = 0  # the outcome whose logit is held at zero
+    Attributes:
+        index: The free logits' places in a point.
+        cells: The natural parameters behind each of them, in every block that shares it; then those of the rest.
+        rest_logit: Of the outcomes that are not free, together.
+        table: Whether counts of its outcomes say all that the data know of it.
+    """
 
-    @property
-    def softmax(self) -> bool:
-        return self.family <= CATEGORICAL
-
-    @property
-    def continuous(self) -> bool:
-        return self.family in (NORMAL, STUDENT)
-
-    @property
-    def terms(self) -> int:
-        return len(self.columns.labels)
-
-    @property
-    def gains(self) -> np.ndarray:
-        return self.natural[: self.terms]
-
-    @property
-    def extras(self) -> np.ndarray:
-        return self.natural[self.terms :]
-
-    @property
-    def noise_sharers(self) -> tuple[str, ...]:
-        """The responses that have this continuous block's noise."""
-        return self.emission.responses if self.emission.shared_noise else (self.response,)
+    name: str
+    index: np.ndarray
+    cells: list[list[int]]
+    rest_logit: float
+    table: bool
 
 
 class Layout:
-    """The blocks of an encoded model, and the map from a point to their natural parameters."""
+    """The blocks of an encoded model: the start, the moves out of each mode, then each observed column in each mode."""
 
     def __init__(self, encoding: Encoding) -> None:
         self.encoding, self.model = encoding, encoding.model
         self.modes = self.model.mode_count
-        self.blocks: list[Block] = []
-        self._index: list[int] = []
-        self._constants: list[float] = []
-        self._shared: dict[tuple, int] = {}
-        self._kinds: list[int] = []
+        _check_axes(self.model)
+        builder = TransformBuilder()
+        self.blocks = [block.family.place(block, builder) for block in _blocks(encoding)]
+        self.transform = builder.build()
+        self.index, self.constants, self.free = (
+            self.transform.index,
+            self.transform.constants,
+            len(self.transform.kinds),
+        )
 
-        self._add_softmax(INITIAL, 0, INTERCEPT, _UNSCALED, (True,) * self.modes, 0)
-        for mode, allowed in enumerate(self.model.allowed):
-            reference = mode if allowed[mode] else int(allowed.argmax())
-            self._add_softmax(
-                MOVE, mode, encoding.designer.contexts[mode], encoding.contexts[mode], tuple(allowed), reference
-            )
-        for emission, columns, basis in zip(
-            self.model.emissions, encoding.designer.emissions, encoding.emissions, strict=True
-        ):
-            for response in emission.responses:
-                for mode in range(self.modes):
-                    if isinstance(emission, Categorical):
-                        allowed = (True,) * len(encoding.categories[response])
-                        self._add_softmax(CATEGORICAL, mode, columns, basis, allowed, 0, response, emission)
-                    else:
-                        self._add_linear(mode, columns, basis, response, emission)
-        for mode in range(self.modes if self.model.known else 0):
-            self.blocks.append(Block(KNOWN, mode, INTERCEPT, _UNSCALED, np.empty(0, dtype=int), str(self.model.known)))
-        self.index, self.constants = np.array(self._index, dtype=np.int64), np.array(self._constants)
-        self.kinds = np.array(self._kinds, dtype=np.int64)
-        self.free = len(self.kinds)
+    def __reduce__(self) -> tuple:
+        return Layout, (self.encoding,)
 
     def natural(self, points: Any) -> Any:
         """The natural parameters of points along the last axis, for arrays or tensors."""
-        if not self.free:
-            return np.zeros((*points.shape[:-1], 1)) + self.constants
-        return points[..., np.maximum(self.index, 0)] * (self.index >= 0) + self.constants
+        return self.transform.natural(points)
 
     def point(self, natural: np.ndarray) -> np.ndarray:
-        """The inverse of `natural`, after measuring each softmax from its reference."""
-        natural = natural.copy()
-        for block in self.blocks:
-            if block.softmax:
-                natural[..., block.natural] -= natural[..., block.natural[None, block.reference]]
-        return np.ascontiguousarray(natural[..., self._first_use])
+        """The inverse of `natural`."""
+        return self.transform.point(self.referred(natural))
+
+    def referred(self, natural: np.ndarray) -> np.ndarray:
+        """With each softmax measured from its reference."""
+        return np.where(self._reference_of < 0, natural, natural - natural[..., self._reference_of])
 
     def blocks_of(self, response: str) -> list[Block]:
         """A response's block in each mode."""
         return [block for block in self.blocks if block.response == response]
-
-    def latent_floor(self, block: Block) -> float:
-        """The least scale of a continuous block's likelihood."""
-        return max(self.encoding.devices[name].latent_floor for name in block.noise_sharers)
 
     @property
     def moves(self) -> list[Block]:
@@ -130,57 +82,117 @@ class Layout:
         return np.array([np.concatenate([b.natural.ravel() for b in blocks if b.mode == k]) for k in range(self.modes)])
 
     @cached_property
-    def _first_use(self) -> np.ndarray:
-        values, first = np.unique(self.index, return_index=True)
-        return first[values >= 0]
+    def virtual(self) -> np.ndarray:
+        """The prior's count on each natural parameter."""
+        virtual = np.zeros(len(self.index))
+        for block in self.blocks if self.model.prior else ():
+            if block.softmax:
+                virtual[block.natural[:, : len(block.basis.anchors)]] = _virtual_counts(block)
+        return virtual
 
-    def _hold(self, value: float) -> int:
-        self._index.append(-1)
-        self._constants.append(value)
-        return len(self._index) - 1
+    @cached_property
+    def simplexes(self) -> list[Simplex]:
+        found: dict[tuple, Simplex] = {}
+        for block in (block for block in self.blocks if block.softmax):
+            # A stationary start learns about the moves too.
+            table = block.terms == len(block.basis.anchors) and (block.role != MOVE or self.blocks[0].softmax)
+            for value, cells in zip(block.basis.anchors, block.natural[np.array(block.allowed)].T, strict=False):
+                free = self.index[cells] >= 0
+                if key := tuple(self.index[cells[free]].tolist()):
+                    name = f"chances of {block.title}" + ("" if value is None else f", given {value}")
+                    rest_logit = float(np.logaddexp.reduce(self.constants[cells[~free]]))
+                    own = Simplex(name, np.array(key), [[] for _ in range(len(key) + 1)], rest_logit, table)
+                    groups = [*cells[free, None].tolist(), cells[~free].tolist()]
+                    for gathered, group in zip(found.setdefault(key, own).cells, groups, strict=True):
+                        gathered += group
+        return list(found.values())
 
-    def _learn(self, kind: int = records.PLAIN, shared_as: tuple | None = None) -> int:
-        position = self._hold(0.0)
-        free = len(self._kinds) if shared_as is None else self._shared.setdefault(shared_as, len(self._kinds))
-        if free == len(self._kinds):
-            self._kinds.append(kind)
-            limits.check("parameters in the model", len(self._kinds), limits.PARAMETERS)
-        self._index[position] = free
-        return position
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        """The blocks as the kernels read them. Blocks with the same basis read the same columns."""
+        bases = {block.basis: block.columns for block in self.blocks if not _is_constant(block)}
+        bases |= {
+            block.noise_basis: block.noise_columns for block in self.blocks if block.noise_basis and block.noise_columns
+        }
+        outputs = sorted({output for columns in bases.values() for output in columns.outputs})
+        matrix, starts = np.zeros((len(outputs), 0)), dict[Any, int]()
+        for basis, columns in bases.items():
+            part = np.zeros((len(outputs), len(basis.matrix)))
+            np.add.at(part, np.searchsorted(outputs, columns.outputs), basis.matrix)
+            starts[basis], matrix = FIRST_COLUMN + matrix.shape[1], np.hstack([matrix, part])
+        observed, described = self.model.observed, []
+        for block in self.blocks:
+            fields = {
+                "role": block.role, "mode": block.mode, "modes": self.modes, "size": block.natural.size,
+                "response": observed.index(block.response) if block.response else 0,
+                "column": starts.get(block.basis, VALID), "terms": block.terms, "outcomes": len(block.outcomes),
+                "noise_column": starts.get(block.noise_basis, VALID),
+                "noise_terms": len(block.noise_columns.labels) if block.noise_columns else 0,
+            }  # fmt: skip
+            described.append((block.family.kernel(block), fields | block.family.fields(block)))
+        return Blueprint(described, len(observed), np.array(outputs, dtype=np.int64), matrix)
 
-    def _add_softmax(
-        self, family: int, mode: int, columns: Columns, basis: Basis, allowed: tuple, reference: int, *owner: Any
-    ) -> None:
-        natural = [
-            [self._learn() if possible and outcome != reference else self._hold(0.0) for _ in columns.labels]
-            for outcome, possible in enumerate(allowed)
-        ]
-        response, emission = owner or ("", None)
-        self.blocks.append(
-            Block(family, mode, columns, basis, np.array(natural), response, emission, allowed, reference)
-        )
+    @cached_property
+    def _reference_of(self) -> np.ndarray:
+        references = np.full(len(self.index), -1)
+        for block in self.blocks:
+            if block.softmax:
+                references[block.natural] = block.natural[block.reference]
+        return references
 
-    def _add_linear(self, mode: int, columns: Columns, basis: Basis, response: str, emission: Any) -> None:
-        natural, ordinal = [], isinstance(emission, Ordinal)
-        unit = 1.0 if ordinal else self.encoding.pooled[response].unit
-        for column, term in enumerate(columns.terms):
-            gain = emission.fixed.get(term)
-            if isinstance(gain, Mapping):
-                gain = {self.model.mode_index(name): value for name, value in gain.items()}.get(mode)
-            if gain is None:
-                natural.append(self._learn(shared_as=(response, column) if term in emission.shared else None))
-            else:
-                natural.append(self._hold(gain / (unit * basis.matrix[column, column])))
-        if ordinal:
-            gaps = range(len(self.encoding.categories[response]) - 2)
-            natural += [self._learn(records.CAUTIOUS, (response, "gap", gap)) for gap in gaps]
-        else:
-            natural.append(
-                self._learn(records.LOG_SCALE, (emission.responses, mode) if emission.shared_noise else None)
+
+def _blocks(encoding: Encoding) -> Iterator[Block]:
+    model, designer = encoding.model, encoding.designer
+    yield chain.initial_block(model)
+    yield from chain.move_blocks(model, designer.contexts, encoding.contexts)
+    scales = {name: Scales(name, encoding.devices[name], baseline) for name, baseline in encoding.baselines.items()}
+    for n, emission in enumerate(model.emissions):
+        for name in emission.responses:
+            block = Block(
+                family_of(emission), RESPONSE, 0, model, designer.emissions[n], encoding.emissions[n], name, emission,
+                shared=emission.shared, outcomes=encoding.categories.get(name, ()),
+                noise_columns=designer.noises[n], noise_basis=encoding.noises[n],
+            )  # fmt: skip
+            if name in scales:
+                sharers = [scales[each] for each in model.noise_sharers(emission) or [name]]
+                block = replace(block, device=scales[name].device, baseline=scales[name].baseline, sharers=sharers)
+            for mode in range(model.mode_count):
+                yield replace(block, mode=mode, fixed=model.in_mode(emission.fixed, mode))
+    for mode in range(model.mode_count if model.known else 0):
+        yield chain.known_block(model, mode)
+
+
+def _check_axes(model: Model) -> None:
+    for emission in model.emissions:
+        if len(model.noise_sharers(emission)) == 1:
+            raise ValueError(
+                f"shared_noise=True shares the noise between axes, but {emission.response!r} is one column; "
+                'for one noise in every mode, use shared_noise="modes"'
             )
-            if isinstance(emission, StudentT) and emission.dof is None:
-                natural.append(self._learn(records.CAUTIOUS))
-            else:
-                natural.append(self._hold(0.0))
-        family = ORDINAL if ordinal else STUDENT if isinstance(emission, StudentT) else NORMAL
-        self.blocks.append(Block(family, mode, columns, basis, np.array(natural), response, emission))
+    if axes := model.correlated:
+        limits.check("correlated axes", len(axes), limits.CORRELATED_AXES)
+        if len(axes) == 1:
+            raise ValueError(f"correlated=True needs several axes, but {axes[0]!r} is one column")
+        if model.responses[model.responses.index(axes[0]) :][: len(axes)] != axes:
+            raise ValueError(f"the correlated responses {axes} must be next to each other among the emissions")
+
+
+def _is_constant(block: Block) -> bool:
+    return block.terms == 1 and block.columns.constant == (0,) and not block.columns.values
+
+
+def _virtual_counts(block: Block) -> np.ndarray:
+    """Of a softmax, as (outcome, value of its discrete input)."""
+    model, settings, values = block.model, block.model.prior, block.basis.anchors
+    assert settings
+    modes = ("mode", model.mode_names)
+    if block.role == INITIAL:
+        return count_table(settings.initial, modes)[:, None]
+    if block.role == MOVE:
+        return transition_counts(settings.transitions, model.mode_names, block.mode, np.array(block.allowed), values)
+    counts = settings.observations
+    if isinstance(counts, dict) and counts.keys() & set(model.responses):
+        for name in counts:
+            checks.position(name, model.responses, "in the virtual counts, the response")
+        counts = counts.get(block.response, VirtualCounts.observations)
+    return count_table(counts, modes, ("category", block.outcomes), ("value", values))[block.mode]

@@ -1,89 +1,35 @@
-"""Parameters as users read them: named, labelled and in their own units.
-
-Each is a simple function of an affine map of the natural parameters. That one description gives fitted values,
-posterior draws, PyMC's deterministics, and the way back from written-down values to a point.
-"""
+"""Parameters as users read them: named, labelled and in their own units."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from steersman.inference.kernels.records import CATEGORICAL, LEAST_DOF, ORDINAL, STUDENT
-from steersman.inference.parameters.layout import Block, Layout
-
-
-@dataclass(frozen=True, eq=False)
-class Parameter:
-    """`link(natural @ matrix + offset)`. Entries that do not exist have an offset of NaN."""
-
-    coords: Mapping[str, Sequence]
-    matrix: np.ndarray  # (natural, *shape)
-    offset: np.ndarray
-    link: str = "identity"
-    floor: Any = 0.0
-    derived: bool = False  # It follows from the others.
-
-    def value(self, natural: Any, xp: Any = np) -> Any:
-        """At natural parameters of shape (draw, natural). `xp` is NumPy or `pytensor.tensor`."""
-        used = np.flatnonzero(self.matrix.reshape(len(self.matrix), -1).any(axis=1))
-        flat = natural[:, used] @ self.matrix[used].reshape(len(used), self.offset.size)
-        x = flat.reshape((natural.shape[0], *self.offset.shape)) + self.offset
-        if self.link == "noise":
-            return xp.sqrt(self.floor**2 + xp.exp(2 * x))
-        if self.link == "dof":
-            return self.floor + xp.exp(x)
-        if self.link == "cutpoints":
-            return xp.exp(x) @ self._cuts()
-        if self.link == "softmax":
-            odds = xp.exp(x - x.max(axis=-1, keepdims=True))
-            return odds / odds.sum(axis=-1, keepdims=True)
-        return x
-
-    def equations(self, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The linear equations `natural @ left = right` that give this value."""
-        matrix, offset = self.matrix, self.offset
-        with np.errstate(divide="ignore", invalid="ignore"):
-            if self.link == "noise":
-                value = 0.5 * np.log(value**2 - self.floor**2)
-            elif self.link in ("dof", "cutpoints"):
-                value = np.log(value - self.floor if self.link == "dof" else np.diff(value))
-            elif self.link == "softmax":
-                value = np.log(np.maximum(value, 1e-30)) + np.where(value < 0, np.nan, 0.0)
-        exists = np.isfinite(offset)
-        if not np.isfinite(value[exists]).all():
-            raise ValueError("is out of range")
-        if self.link == "softmax" or "to_mode" in self.coords:  # Only differences between outcomes matter.
-            axis = -1 if self.link == "softmax" else 1
-            value = value - np.mean(value, axis=axis, keepdims=True, where=exists)
-        return matrix[:, exists], (value - offset)[exists]
-
-    def _cuts(self) -> np.ndarray:
-        gaps = self.offset.shape[-1]
-        return np.triu(np.ones((gaps, gaps + 1)), 1) - 0.5
+from steersman.inference.families.chain import chain_parameters
+from steersman.inference.families.family import Naming
+from steersman.inference.parameters.aligning import aligned
+from steersman.inference.parameters.layout import Layout
+from steersman.inference.parameters.parameter import Parameter
+from steersman.models.checks import SUM_TOLERANCE
 
 
 class Parameters:
     """All of a model's parameters, by name."""
 
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.named = layout, dict[str, Parameter]()
-        self._modes = layout.model.mode_names
-        self._add_continuous()
-        discrete = list(layout.encoding.categories)
-        for response in discrete:
-            blocks = layout.blocks_of(response)
-            own = f"_{response}" if len(layout.model.responses) > 1 else ""
-            alike = sum(layout.blocks_of(other)[0].family == blocks[0].family for other in discrete)
-            (self._add_categorical if blocks[0].family == CATEGORICAL else self._add_ordinal)(
-                blocks, own, own * (alike > 1)
-            )
-        self._add_moves()
-        self._add_probabilities("initial", layout.blocks[:1], {}, {"mode": self._modes}, "", derived=False)
+        self.layout, self.named, naturals = layout, dict[str, Parameter](), len(layout.index)
+        if linear := [block for block in layout.blocks if block.family.LINEAR]:
+            self.named |= linear[0].family.named(linear, Naming(naturals))
+        families = {name: layout.blocks_of(name)[0].family for name in layout.model.responses}
+        for response, family in families.items():
+            if not family.LINEAR:
+                own = f"_{response}" if len(families) > 1 else ""
+                naming = Naming(naturals, own, own * (list(families.values()).count(family) > 1))
+                self.named |= family.named(layout.blocks_of(response), naming)
+        self.named |= chain_parameters(layout.blocks[0], layout.moves, naturals)
 
     def arrays(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """Each parameter at points of shape (draw, free)."""
@@ -115,134 +61,57 @@ class Parameters:
 
     def unflatten(self, values: np.ndarray) -> xr.Dataset:
         """One value for each label, as a dataset."""
-        shapes = {name: tuple(map(len, each.coords.values())) for name, each in self.named.items()}
+        shapes = {name: each.shape for name, each in self.named.items()}
         parts = np.split(values, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1])
         return self.label(
             {name: part.reshape(shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
         )
 
+    def labels_on(self, natural: np.ndarray) -> list[str]:
+        """The labels of the entries that depend on these natural parameters, and on no others."""
+        others, own = np.delete(np.arange(len(self.layout.index)), natural), []
+        for each in self.named.values():
+            alone = each.matrix[natural].any(axis=0) & ~each.matrix[others].any(axis=0)
+            own.append(alone.ravel() if alone.shape == each.shape else np.zeros(math.prod(each.shape), dtype=bool))
+        return np.array(self.labels)[np.concatenate(own)].tolist()
+
     def point(self, values: Mapping[str, Any]) -> np.ndarray:
         """The point with these parameters. Transitions and the initial distribution are uniform if left out."""
-        layout, lefts, rights = self.layout, [], []
+        layout, lefts, rights, implied = self.layout, [], [], {}
         for name in values.keys() - self.named.keys():
             raise ValueError(f"this model has no parameter {name!r}; it has {', '.join(self.named)}")
+        primary = sum(self.named[name].reads for name in values if not self.named[name].derived)
         for name, parameter in self.named.items():
-            if name not in values:
-                continue
-            shape = tuple(map(len, parameter.coords.values()))
             try:
-                left, right = parameter.equations(np.broadcast_to(np.asarray(values[name], dtype=float), shape))
-            except ValueError:
-                raise ValueError(
-                    f"{name} must be in range and of shape {shape} ({', '.join(parameter.coords)})"
-                ) from None
-            lefts.append(left)
-            rights.append(right)
+                value = aligned(values[name], parameter.coords) if name in values else None
+                if value is not None and parameter.link.inverse:
+                    equations = parameter.equations(value)
+            except ValueError as error:
+                raise ValueError(f"{name} {error}") from None
+            if value is None:
+                continue
+            if parameter.derived and (not parameter.link.inverse or (primary >= parameter.reads).all()):
+                implied[name] = value
+            else:
+                lefts.append(equations[0])
+                rights.append(equations[1])
         left, right = np.hstack([np.empty((len(layout.index), 0)), *lefts]), np.concatenate([[], *rights])
         free = np.zeros((layout.free, left.shape[1]))
         np.add.at(free, layout.index[layout.index >= 0], left[layout.index >= 0])
         for block in layout.blocks:
-            index = layout.index[block.natural]
-            if block.response and not free[index[index >= 0]].any(axis=1).all():
-                needed = [
-                    name for name, each in self.named.items() if each.matrix[block.natural].any() and name not in values
-                ]
+            learnt = block.natural[layout.index[block.natural] >= 0]
+            if block.response and len(unknown := learnt[~free[layout.index[learnt]].any(axis=1)]):
+                needed = [name for name, each in self.named.items() if each.reads[unknown].any() and name not in values]
                 raise ValueError(f"{block.response!r} needs values for {', '.join(needed)}")
         point = np.linalg.lstsq(free.T, right - layout.constants @ left, rcond=None)[0]
-        if not np.allclose(layout.natural(point) @ left, right, atol=1e-6):
-            raise ValueError("the values contradict each other, or the model's fixed or shared gains")
+        natural = layout.natural(point)
+        if not np.allclose(natural @ left, right, atol=1e-6):
+            raise ValueError("the values contradict each other, or what the model fixes or shares")
+        for name, value in implied.items():
+            parameter = self.named[name]
+            if not parameter.at_means and np.abs(parameter.value(natural[None]) - value).max() > SUM_TOLERANCE:
+                raise ValueError(f"{name} contradicts the other values, from which it follows; leave one out")
         return point
-
-    def _new(self, name: str, coords: Mapping[str, Sequence], **options: Any) -> Parameter:
-        shape = [len(names) for names in coords.values()]
-        shape[-1] -= options.get("link") == "cutpoints"
-        self.named[name] = Parameter(coords, np.zeros((len(self.layout.index), *shape)), np.zeros(shape), **options)
-        return self.named[name]
-
-    def _add_continuous(self) -> None:
-        encoding = self.layout.encoding
-        responses, blocks = list(encoding.pooled), [block for block in self.layout.blocks if block.continuous]
-        if not responses:
-            return
-        terms = list(dict.fromkeys(label for block in blocks for label in block.columns.labels))
-        coords = {"mode": self._modes} | ({"response": responses} if len(responses) > 1 else {})
-        shape = tuple(map(len, coords.values()))
-        gains = self._new("gains", {**coords, "term": terms})
-        noise = self._new("noise", coords, link="noise", floor=np.zeros(shape))
-        if any(block.family == STUDENT for block in blocks):
-            self._new("dof", coords, link="dof", floor=np.zeros(shape)).offset[:] = np.nan
-        for block in blocks:
-            pooled = encoding.pooled[block.response]
-            cell: Any = (block.mode, responses.index(block.response))[: len(shape)]
-            columns = np.array([terms.index(label) for label in block.columns.labels])
-            gains.matrix[(block.gains[None], *cell, columns[:, None])] = pooled.unit * block.basis.matrix
-            gains.offset[(*cell, columns[list(block.columns.constant)])] = pooled.centre
-            noise.matrix[(block.extras[0], *cell)], noise.offset[cell] = 1.0, math.log(pooled.unit)
-            noise.floor[cell] = max(encoding.devices[name].floor for name in block.noise_sharers)
-            if block.family == STUDENT:
-                dof, fixed = self.named["dof"], block.emission.dof
-                dof.matrix[(block.extras[1], *cell)] = fixed is None
-                dof.floor[cell], dof.offset[cell] = (fixed, -np.inf) if fixed else (LEAST_DOF, 0.0)
-
-    def _add_ordinal(self, blocks: list[Block], own: str, suffix: str) -> None:
-        first, categories = blocks[0], self.layout.encoding.categories[blocks[0].response]
-        gains = self._new(f"gains{own}", {"mode": self._modes, f"term{own}": first.columns.labels})
-        for block in blocks:
-            gains.matrix[block.gains, block.mode] = block.basis.matrix.T
-        if first.family == ORDINAL and len(categories) > 2:
-            cutpoints = self._new(f"cutpoints{suffix}", {f"above{suffix}": categories[:-1]}, link="cutpoints")
-            cutpoints.matrix[first.extras] = np.eye(len(first.extras))
-
-    def _add_categorical(self, blocks: list[Block], own: str, suffix: str) -> None:
-        first, modes = blocks[0], {"mode": self._modes}
-        categories = {f"category{suffix}": self.layout.encoding.categories[first.response]}
-        table = len(first.basis.anchors) == first.terms
-        if not table:
-            gains = self._new(f"gains{own}", {**modes, **categories, f"term{own}": first.columns.labels})
-            for block in blocks:
-                gains.matrix[block.natural, block.mode] = _sum_to_zero(block)
-        self._add_probabilities(f"observation{suffix}", blocks, modes, categories, f"given{suffix}", derived=not table)
-
-    def _add_moves(self) -> None:
-        blocks, origins, destinations = self.layout.moves, {"from_mode": self._modes}, {"to_mode": self._modes}
-        labels = list(dict.fromkeys(label for block in blocks for label in block.columns.labels))
-        weights = self._new("transition_weights", {**origins, **destinations, "context": labels})
-        for block in blocks:
-            columns = [labels.index(label) for label in block.columns.labels]
-            spread = np.zeros((*block.natural.shape, len(blocks), len(labels)))
-            spread[..., columns] = _sum_to_zero(block)
-            weights.matrix[block.natural, block.mode] = spread
-            weights.offset[block.mode, ~np.array(block.allowed)] = np.nan
-        self._add_probabilities("transition", blocks, origins, destinations, "input", derived=True)
-
-    def _add_probabilities(
-        self, name: str, blocks: list[Block], rows: dict, outcomes: dict, given: str, derived: bool
-    ) -> None:
-        """Each softmax at each value of its discrete input, with any other terms at their means."""
-        anchors = {tuple(block.basis.anchors) for block in blocks} - {(None,)}
-        if len(anchors) > 1 or () in anchors:
-            return
-        values = anchors.pop() if anchors else ()
-        parameter = self._new(
-            name, ({given: values} if values else {}) | rows | outcomes, link="softmax", derived=derived
-        )
-        matrix = parameter.matrix.reshape(len(parameter.matrix), max(len(values), 1), len(blocks), -1)
-        offset = parameter.offset.reshape(matrix.shape[1:])
-        for row, block in enumerate(blocks):
-            for value in range(len(offset)):
-                anchor = min(value, len(block.basis.anchors) - 1)
-                matrix[block.natural[:, anchor], value, row] = _centring(block)
-            offset[:, row, ~np.array(block.allowed)] = -np.inf
-
-
-def _centring(block: Block) -> np.ndarray:
-    allowed = np.array(block.allowed, dtype=float)
-    return np.diag(allowed) - np.outer(allowed, allowed) / allowed.sum()
-
-
-def _sum_to_zero(block: Block) -> np.ndarray:
-    """From a softmax's natural (outcome, term) to the user's (outcome, term), summing to zero over outcomes."""
-    return np.einsum("mn,qp->mpnq", _centring(block), block.basis.matrix)
 
 
 def _coordinate(names: Sequence) -> np.ndarray:

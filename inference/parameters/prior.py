@@ -1,127 +1,161 @@
-"""The prior over a point: Dirichlets in logit coordinates, times one normal over everything else."""
+"""A prior over a point: independent, named terms, none of which ever changes."""
 
-import copy
 import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from steersman.inference.encoding.scaling import GAIN_LIMIT
-from steersman.inference.kernels.records import CATEGORICAL, INITIAL, ORDINAL
-from steersman.inference.parameters.layout import Block, Layout
-from steersman.models import checks
-from steersman.models.priors import VirtualCounts, count_table, transition_counts
-
-_LOG_DOF = (math.log(8.0), 1.25)  # mean and standard deviation of the log of the degrees of freedom above two
-_LOG_GAP = (0.0, 1.0)
-_HELD = 0.1
+from steersman.inference.kernels.density import Density
+from steersman.inference.kernels.prior import PackedPrior
+from steersman.inference.kernels.transform import SparseMap
 
 
+@dataclass(frozen=True, eq=False)
+class _Term:
+    """A distribution over the entries `index` of a point."""
+
+    name: str
+    index: np.ndarray
+
+    proper = True
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                object.__setattr__(self, name, value.copy())
+                getattr(self, name).flags.writeable = False
+
+
+@dataclass(frozen=True, eq=False)
+class NormalTerm(_Term):
+    mean: np.ndarray
+    precision: np.ndarray
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        return np.linalg.cholesky(self.precision)
+
+    @property
+    def log_normaliser(self) -> float:
+        return float(np.log(self._root.diagonal()).sum()) - 0.5 * len(self.index) * math.log(2 * math.pi)
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        return self.mean + np.linalg.solve(self._root.T, rng.standard_normal(len(self.index)))
+
+    def scaled(self, factor: float) -> "NormalTerm":
+        return replace(self, precision=factor * self.precision)
+
+    def add_to(self, packed: PackedPrior) -> None:
+        packed.add_normal(self.index, self.mean, self.precision)
+
+
+@dataclass(frozen=True, eq=False)
+class DirichletTerm(_Term):
+    """Virtual counts on a softmax, as a density of its free logits. The other outcomes are merged into the *rest*."""
+
+    counts: np.ndarray
+    rest_count: float
+    rest_logit: float
+
+    @property
+    def proper(self) -> bool:  # type: ignore[override]
+        return bool(self.counts.all() and self.rest_count)
+
+    @property
+    def log_normaliser(self) -> float:
+        counts = [*self.counts, self.rest_count]
+        return math.lgamma(sum(counts)) - sum(map(math.lgamma, counts)) if self.proper else 0.0
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        counts = np.append(self.counts, self.rest_count)
+        # The log of a gamma draw, in a form that small counts cannot underflow.
+        logs = np.log(rng.gamma(counts + 1)) - rng.exponential(size=len(counts)) / counts
+        return logs[:-1] - logs[-1] + self.rest_logit
+
+    def scaled(self, factor: float) -> "DirichletTerm":
+        return replace(self, counts=factor * self.counts, rest_count=factor * self.rest_count)
+
+    def add_to(self, packed: PackedPrior) -> None:
+        packed.add_dirichlet(self.index, self.counts, self.rest_count, self.rest_logit)
+
+
+@dataclass(frozen=True, eq=False)
+class StudentTerm(_Term):
+    """Independent Student-t's."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+    dof: float
+
+    @property
+    def log_normaliser(self) -> float:
+        each = math.lgamma((self.dof + 1) / 2) - math.lgamma(self.dof / 2) - 0.5 * math.log(self.dof * math.pi)
+        return len(self.index) * each - float(np.log(self.scale).sum())
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        return self.mean + self.scale * rng.standard_t(self.dof, len(self.index))
+
+    def scaled(self, factor: float) -> "StudentTerm":
+        return replace(self, scale=self.scale / math.sqrt(factor))
+
+    def add_to(self, packed: PackedPrior) -> None:
+        packed.add_student(self.index, self.mean, self.scale, self.dof)
+
+
+Term = NormalTerm | DirichletTerm | StudentTerm
+
+
+@dataclass(frozen=True, eq=False)
 class Prior:
-    """The numbers of a model's prior. With `prior=None` they are all zero.
+    """Entries of the point that no term covers are flat. `prior=None` has no terms."""
 
-    Attributes:
-        virtual: The virtual count of each natural parameter.
-        mean, precision: The normal part, over the point. Its rows for anchors are zero.
-    """
+    size: int
+    terms: tuple[Term, ...] = ()
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self.virtual = np.zeros(len(layout.index))
-        self.mean, self.precision = np.zeros(layout.free), np.zeros((layout.free, layout.free))
-        self.log_normaliser, self.proper = 0.0, layout.model.prior is not None
-        if settings := layout.model.prior:
-            for block in layout.blocks:
-                if block.softmax:
-                    self._add_softmax(block, settings)
-                elif block.continuous:
-                    self._add_continuous(block, settings)
-                elif block.family == ORDINAL:
-                    self._add_gains(block, np.zeros(block.terms), np.eye(block.terms) / (2 * settings.slope_sd) ** 2)
-                    self._set(block.extras, *_LOG_GAP)
-        self.normal = np.flatnonzero(np.diag(self.precision))
-        self._root = np.linalg.cholesky(self.precision[np.ix_(self.normal, self.normal)])
-        self.log_normaliser += np.log(np.diag(self._root)).sum() - 0.5 * len(self.normal) * math.log(2 * math.pi)
+    def __post_init__(self) -> None:
+        covered = np.concatenate([np.empty(0, dtype=int), *(term.index for term in self.terms)])
+        if len(np.unique(covered)) < len(covered):
+            raise ValueError("two terms of a prior cover the same parameter")
+
+    @property
+    def proper(self) -> bool:
+        return sum(len(term.index) for term in self.terms if term.proper) == self.size
 
     def require_proper(self, purpose: str) -> None:
         if not self.proper:
             raise ValueError(f"{purpose} needs a proper prior: not prior=None, and no virtual count of zero")
 
-    def holding(self, natural: np.ndarray, point: np.ndarray) -> "Prior":
-        """A copy that keeps these log noises near their values at the point."""
-        held = copy.copy(self)
-        held.mean, held.precision = self.mean.copy(), self.precision.copy()
-        for position in natural:
-            held._set(position[None], float(point[self.layout.index[position]]), _HELD)
-        return held
+    @cached_property
+    def packed(self) -> PackedPrior:
+        packed = PackedPrior(self.size, sum(term.log_normaliser for term in self.terms))
+        for term in self.terms:
+            term.add_to(packed)
+        return packed
+
+    @property
+    def density(self) -> Density:
+        every = np.arange(self.size)
+        return Density(None, SparseMap(every, every, np.ones(self.size), np.zeros(self.size), self.size), self.packed)
+
+    def scores(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        """Each term's log density at (draw, size) points."""
+        return {term.name: Prior(self.size, (term,)).density.values(points) for term in self.terms}
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
-        """One point from the prior."""
+        """One point."""
         self.require_proper("drawing from the prior")
-        point = self.mean.copy()
-        point[self.normal] += np.linalg.solve(self._root.T, rng.standard_normal(len(self.normal)))
-        natural = self.layout.natural(point)
-        cells = np.flatnonzero(self.virtual)
-        counts = self.virtual[cells]
-        # The log of a gamma draw, in a form that small counts cannot underflow.
-        natural[cells] = np.log(rng.gamma(counts + 1)) - rng.exponential(size=len(cells)) / counts
-        return self.layout.point(natural)
+        point = np.empty(self.size)
+        for term in self.terms:
+            point[term.index] = term.draw(rng)
+        return point
 
-    def _counts(self, block: Block, settings: VirtualCounts) -> np.ndarray:
-        model, encoding = self.layout.model, self.layout.encoding
-        modes, values = ("mode", model.mode_names), block.basis.anchors
-        if block.family == INITIAL:
-            return count_table(settings.initial, modes)[:, None]
-        if block.family != CATEGORICAL:
-            return transition_counts(
-                settings.transitions, model.mode_names, block.mode, np.array(block.allowed), values
-            )
-        counts = settings.observations
-        if isinstance(counts, dict) and counts.keys() & set(model.responses):
-            for name in counts:
-                checks.position(name, model.responses, "in the virtual counts, the response")
-            counts = counts.get(block.response, VirtualCounts.observations)
-        return count_table(counts, modes, ("category", encoding.categories[block.response]), ("value", values))[
-            block.mode
-        ]
+    def scaled(self, factor: float) -> "Prior":
+        """With every count and precision multiplied."""
+        return Prior(self.size, tuple(term.scaled(factor) for term in self.terms))
 
-    def _add_softmax(self, block: Block, settings: VirtualCounts) -> None:
-        anchors, allowed = len(block.basis.anchors), np.array(block.allowed)
-        counts = self.virtual[block.natural[:, :anchors]] = self._counts(block, settings)
-        for column in counts[allowed].T:
-            self.proper &= bool(column.all())
-            if column.all():
-                self.log_normaliser += math.lgamma(column.sum()) - sum(map(math.lgamma, column))
-        # Independent normals on every outcome's slope, seen from the reference: no outcome is special.
-        for slopes in self.layout.index[block.natural[:, anchors:]].T:
-            free = slopes[slopes >= 0]
-            self.precision[np.ix_(free, free)] = (np.eye(len(free)) - 1 / allowed.sum()) / settings.slope_sd**2
-
-    def _add_continuous(self, block: Block, settings: VirtualCounts) -> None:
-        pooled = self.layout.encoding.pooled[block.response]
-        if settings.gain_sd is None:
-            # Where smooth signals make the pooled gains huge, a mode with no gains at all must stay within reach.
-            limit = max(GAIN_LIMIT, 3 * np.abs(pooled.gains).max())
-            precision = settings.gains * pooled.gram / pooled.noise**2 + np.eye(block.terms) / limit**2
-            self._add_gains(block, pooled.gains, precision)
-        else:
-            to_user = pooled.unit * block.basis.matrix
-            offset = pooled.centre * np.isin(np.arange(block.terms), block.columns.constant)
-            self._add_gains(block, np.linalg.solve(to_user, -offset), to_user.T @ to_user / settings.gain_sd**2)
-        noise = float(np.mean([self.layout.encoding.pooled[name].noise for name in block.noise_sharers]))
-        scale = settings.noise_scale / pooled.unit if settings.noise_scale else noise / 2
-        self._set(block.extras[:1], math.log(scale), settings.noise_spread)
-        self._set(block.extras[1:], *_LOG_DOF)
-
-    def _add_gains(self, block: Block, mean: np.ndarray, precision: np.ndarray) -> None:
-        """Fixed gains are summed out of the prior, and a shared gain gathers it from every mode."""
-        index = self.layout.index[block.gains]
-        learnt = index >= 0
-        if not learnt.all():
-            precision = np.linalg.inv(np.linalg.inv(precision)[np.ix_(learnt, learnt)])
-        self.mean[index[learnt]] = mean[learnt]
-        self.precision[np.ix_(index[learnt], index[learnt])] += precision
-
-    def _set(self, natural: np.ndarray, mean: float, spread: float) -> None:
-        index = self.layout.index[natural]
-        index = index[index >= 0]
-        self.mean[index], self.precision[index, index] = mean, spread**-2
+    def replacing(self, terms: Iterable[Term]) -> "Prior":
+        """With these terms in place of those on the same entries."""
+        new = {tuple(term.index): term for term in terms}
+        return Prior(self.size, (*(term for term in self.terms if tuple(term.index) not in new), *new.values()))

@@ -6,13 +6,19 @@ from itertools import combinations
 
 import numpy as np
 
-from steersman.inference.em.search import Climber, collapsed, search
+from steersman.inference.em.curvature import whitening
+from steersman.inference.em.search import Climber, search
+from steersman.inference.em.spikes import collapsed
 from steersman.inference.encoding.moments import power
+from steersman.inference.kernels.climbing import FAILED, Ascent
+from steersman.inference.kernels.density import Density
 from steersman.inference.parallel.progress import progress_bar
+from steersman.inference.parameters.prior import Prior, StudentTerm
 from steersman.inference.population.approximation import Approximation, Parabolas
 from steersman.inference.population.hierarchy import Hierarchy
 from steersman.inference.problem import Problem
 
+_STEPS, _EM_STEPS, _TOLERANCE = 300, 8, 1e-3  # of a member's climb
 _MOST_ROUNDS = 30
 _PATIENCE = 2  # searches in a row that find nothing better
 _OTHER_STARTS = 4  # of each kind
@@ -31,48 +37,22 @@ class _Member:
     centre: np.ndarray
     spreads: np.ndarray
 
-    @property
-    def witnesses(self) -> int:
-        """How many deviations a spread rests on. Its prior is worth about one."""
-        return len(self.hierarchy.problems) + 1
-
-    def whitening(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The modes-seen information, and columns that would be independent and one standard error long."""
-        information = self.hierarchy.information(self.number, position)
-        root = np.linalg.cholesky(information * np.outer(self.spreads, self.spreads) + np.eye(len(position)))
-        return information, self.spreads[:, None] * np.linalg.inv(root).T
-
-    def climb(self, position: np.ndarray, rest: np.ndarray) -> tuple[float, np.ndarray]:
-        """L-BFGS, whitened afresh every few steps. The kernels' own EM step knows only virtual counts on tables."""
-        from scipy.optimize import minimize
-
-        count = self.witnesses
-
-        def cost(white: np.ndarray, origin: np.ndarray, steps: np.ndarray) -> tuple[float, np.ndarray]:
-            here = origin + steps @ white
-            value, gradient = self.hierarchy.likelihood(self.number, here)
-            deviation = (here - self.centre) / self.spreads
-            if not np.isfinite(value[0] + gradient.sum()):
-                return 1e30, np.zeros(len(white))
-            squares = rest + deviation**2 / count
-            return count / 2 * np.log(squares).sum() - value[0], (deviation / squares / self.spreads - gradient) @ steps
-
-        for iterations in (8, 20, 200):
-            steps, options = self.whitening(position)[1], {"maxiter": iterations, "gtol": 0.01, "ftol": 0.0}
-            found = minimize(cost, np.zeros(len(steps)), (position, steps), "L-BFGS-B", jac=True, options=options)
-            position = position + steps @ found.x
-            if found.success:
-                break
-        return -found.fun, position
-
     def best_of(self, starts: np.ndarray) -> tuple[np.ndarray, float]:
         """The highest optimum above any start, and how far it lies above the first, which is the member's position.
 
         A spread would widen if the member moved far out, and holding it fixed would hide such optima. So it follows,
-        with only the `rest` of the members' share of its square held.
+        with only the rest of the members' share of its square held, which makes the member's prior a Student-t.
         """
-        rest = np.maximum(1 - ((starts[0] - self.centre) / self.spreads) ** 2 / self.witnesses, 0.15)
-        climbs = [self.climb(start, rest) for start in starts]
+        count = len(self.hierarchy.problems) + 1  # deviations that a spread rests on; its prior is worth about one
+        rest = np.maximum(1 - ((starts[0] - self.centre) / self.spreads) ** 2 / count, 0.15)
+        scale, size = self.spreads * np.sqrt(rest * count / (count - 1)), len(self.centre)
+        prior = Prior(size, (StudentTerm("the population", np.arange(size), self.centre, scale, count - 1),))
+        density = Density(self.hierarchy.problems[self.number].likelihood, self.hierarchy.transform, prior.packed)
+        ascent = Ascent(density, self.hierarchy.labels.layout.transform.kinds)
+        found = [ascent.climb(start, _STEPS, _EM_STEPS, _TOLERANCE) for start in starts]
+        climbs = [
+            (-np.inf if status == FAILED and len(trace) == 1 else trace[-1], point) for point, trace, status in found
+        ]
         problem, basis = self.hierarchy.problems[self.number], self.hierarchy.variation.basis
         for value, position in sorted(climbs, key=lambda climb: -climb[0]):
             # A spike would widen the spread of the noise, which would let it grow taller, without end.
@@ -82,18 +62,19 @@ class _Member:
 
     def expansion(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The mean of the positions, and of the log-likelihood's gradient and curvature there, never bending upward."""
-        mean, gradients = positions.mean(axis=0), self.hierarchy.likelihood(self.number, positions)[1]
-        information, steps = self.whitening(mean)
-        chosen = range(0, len(positions), max(len(positions) // _CURVATURES, 1))
-        changes = sum(
-            gradients[i] - self.hierarchy.likelihood(self.number, positions[i] + 1e-4 * steps.T)[1] for i in chosen
+        likelihood, mean = self.hierarchy.likelihoods[self.number], positions.mean(axis=0)
+        gradients, information = likelihood.gradients(positions)[1], likelihood.information(mean)
+        steps = self.spreads[:, None] * whitening(
+            information * np.outer(self.spreads, self.spreads) + np.eye(len(mean))
         )
+        chosen = range(0, len(positions), max(len(positions) // _CURVATURES, 1))
+        changes = sum(gradients[i] - likelihood.gradients(positions[i] + 1e-4 * steps.T)[1] for i in chosen)
         white, back = changes @ steps / (1e-4 * len(chosen)), np.linalg.inv(steps)
         curvature = back.T @ power((white + white.T) / 2, 1) @ back
         return mean, gradients.mean(axis=0), (1 - _SEEN) * curvature + _SEEN * information
 
 
-class Optimiser:
+class PopulationSearch:
     """Finds normal approximations to a hierarchy's posterior. `parallel` is a `map` over threads."""
 
     def __init__(
@@ -126,7 +107,7 @@ class Optimiser:
         return self.hierarchy.approximation(likelihoods, centres, log_spreads)
 
     def _settle(self, positions: np.ndarray, centres: np.ndarray, log_spreads: np.ndarray) -> Approximation:
-        idle = 0 if self.hierarchy.pooled.layout.modes > 1 else _PATIENCE
+        idle = 0 if self.hierarchy.labels.layout.modes > 1 else _PATIENCE
         reach, last = np.full(centres.shape, 2.0), np.zeros(centres.shape)
         with progress_bar("pooling", None, self.progress, " rounds") as bar:
             for number in range(_MOST_ROUNDS):

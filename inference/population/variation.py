@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from steersman.inference.families.family import Block
 from steersman.inference.kernels.records import MOVE
-from steersman.inference.parameters.layout import Block, Layout
+from steersman.inference.parameters.layout import Layout
 from steersman.inference.parameters.prior import Prior
 
 
@@ -46,13 +47,12 @@ class Variation:
         for block in layout.blocks:
             if block.softmax:
                 self._add_softmax(block)
-            elif block.continuous:
+            elif block.family.NOISY:
                 self._add_gains(block)
-                self._join(block.extras[:1], _LOG_SCALES, "noise")
-                self._join(block.extras[1:], _LOG_SCALES, "dof")
-            elif block.natural.size:
+            else:
                 self._join(block.gains, _LOGITS, block.response)
-                self._join(block.extras, _LOG_SCALES, block.response)
+            for extra, natural in block.extras.items():
+                self._join(natural, _LOG_SCALES, extra.name if block.family.LINEAR else (block.response, extra.name))
         families = [self._families[index] for index in range(layout.free)]
         numbers = np.array([families.index(family) for family in families])
         median, common, own = np.array([(each.median, each.common, each.own) for each, _ in families]).T
@@ -75,10 +75,10 @@ class Variation:
             self._families[index] = spreads, family
 
     def _add_softmax(self, block: Block) -> None:
-        anchors, family = len(block.basis.anchors), (block.family, block.response)
+        anchors, family = len(block.basis.anchors), (block.role, block.response)
         self._join(block.natural[:, :anchors], _LOGITS, family)
         self._join(block.natural[:, anchors:], _SLOPES, family)
-        if block.family == MOVE and block.reference == block.mode:
+        if block.role == MOVE and block.reference == block.mode:
             return  # Each move varies against staying.
         # Here the reference is arbitrary, so it must vary like every other outcome.
         for column in self.layout.index[block.natural].T:
@@ -91,15 +91,15 @@ class Variation:
         """Lagged terms are nearly collinear, so their gains vary together: along the terms' principal axes."""
         layout = self.layout
         assert layout.model.prior is not None
-        pooled, index = layout.encoding.pooled[block.response], layout.index[block.gains]
+        baseline, index = block.baseline, layout.index[block.gains]
         learnt, shared = index >= 0, np.isin(block.columns.terms, block.emission.shared)
         self._join(block.gains[~shared], _GAINS, (block.response, block.mode))
         self._join(block.gains[shared], _GAINS, block.response)
         if gain_sd := layout.model.prior.gain_sd:
-            directions = gain_sd * np.linalg.inv(pooled.unit * block.basis.matrix)
+            directions = gain_sd * np.linalg.inv(baseline.unit * block.basis.matrix)
             self.basis[np.ix_(index[learnt], index[learnt])] = directions[np.ix_(learnt, learnt)]
             return
         for chosen in (learnt & shared, learnt & ~shared):
-            variances, axes = np.linalg.eigh(pooled.gram[np.ix_(chosen, chosen)])
-            lengths = pooled.noise / np.sqrt(np.maximum(variances, _LEAST_VARIANCE * pooled.noise**2))
+            variances, axes = np.linalg.eigh(baseline.gram[np.ix_(chosen, chosen)])
+            lengths = baseline.noise / np.sqrt(np.maximum(variances, _LEAST_VARIANCE * baseline.noise**2))
             self.basis[np.ix_(index[chosen], index[chosen])] = axes * lengths

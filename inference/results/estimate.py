@@ -13,7 +13,6 @@ from steersman.inference.encoding.encoding import Encoding, plain_encoding
 from steersman.inference.parameters.labels import Labels
 from steersman.inference.parameters.layout import Layout
 from steersman.inference.parameters.named import Parameters
-from steersman.inference.parameters.prior import Prior
 from steersman.inference.problem import Problem
 from steersman.inference.results import summaries
 from steersman.inference.results.diagnostics import Diagnostics
@@ -221,7 +220,7 @@ class Estimate:
 
     @cached_property
     def _labels(self) -> Labels:
-        return Labels(self.layout, Prior(self.layout))
+        return Labels(self.layout)
 
     def draws(self, count: int = DRAWS) -> np.ndarray:
         """At most `count` evenly spaced points."""

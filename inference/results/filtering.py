@@ -22,11 +22,11 @@ _ROUGH = 3.0  # A spectrum from n pieces must pass the limits by this over n, as
 
 def filtered_responses(encoding: Encoding, design: Design) -> tuple[str, ...]:
     """The continuous responses whose gains a filter hides."""
-    if encoding.dt is None or not encoding.pooled or (pieces := _pieces(design.restart)) is None:
+    if encoding.dt is None or not encoding.linear or (pieces := _pieces(design.restart)) is None:
         return ()
     found, designer = [], encoding.designer
     for emission, columns, basis in zip(encoding.model.emissions, designer.emissions, encoding.emissions, strict=True):
-        for name in (name for name in emission.responses if name in encoding.pooled):
+        for name in (name for name in emission.responses if name in encoding.linear):
             values = design.responses[pieces, encoding.model.responses.index(name)]
             whole = np.isfinite(values).all(axis=1)
             if whole.sum() < _FEWEST_PIECES:
@@ -37,7 +37,7 @@ def filtered_responses(encoding: Encoding, design: Design) -> tuple[str, ...]:
             if not (steep or notches.any()) or not any(name in syntax.columns_in(term) for term in emission.terms):
                 continue
             terms = design.terms[np.array(columns.outputs)[:, None, None], design.rows[pieces[whole, 1:]]]
-            law = encoding.pooled[name]
+            law = encoding.linear[name]
             left = _spectrum(
                 values[whole, 1:] - law.centre - np.tensordot(law.unit * basis.matrix @ law.gains, terms, 1)
             )

@@ -224,7 +224,7 @@ class Fit(Inferred):
         table = summaries.rows_of(self.entries, values[1:], probability, values[0])
         table["sd"] = np.where(self._averaged, table["sd"], self._errors)
         # Linear parameters have exact normal intervals; the others keep those of the draws, which respect their bounds.
-        linear = [parameters.named[entry.name].link == "identity" for entry in self.entries]
+        linear = [parameters.named[entry.name].linear for entry in self.entries]
         reach = NormalDist().inv_cdf((1 + probability) / 2) * self._errors
         for bound, exact in (("lower", values[0] - reach), ("upper", values[0] + reach)):
             table[bound] = np.where(linear, exact, table[bound])

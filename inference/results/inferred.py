@@ -38,7 +38,7 @@ class Inferred(Estimate):
 
         tables = []
         for response, law in laws_at(self.layout, points if at is None else np.vstack([at, points])).items():
-            own = {"mode": self.model.mode_names} | ({"response": [response]} if len(self.encoding.pooled) > 1 else {})
+            own = {"mode": self.model.mode_names} | ({"response": [response]} if len(self.encoding.linear) > 1 else {})
             lower, upper = np.quantile(law.leak, summaries.tails(probability), axis=0)
             poles = law.poles()
             unstable = np.median(np.abs(poles).max(axis=-1, initial=0.0), axis=0) > 1

@@ -51,7 +51,7 @@ def linear_laws(estimate: Estimate, points: np.ndarray) -> dict[str, Law]:
 def laws_at(layout: Layout, points: np.ndarray) -> dict[str, Law]:
     """The law of each continuous response whose terms are all linear in lagged columns."""
     forms, natural, laws = _linear_forms(layout.encoding.designer.program), layout.natural(points), {}
-    for response, pooled in layout.encoding.pooled.items():
+    for response, pooled in layout.encoding.linear.items():
         blocks = layout.blocks_of(response)
         terms = [forms[output] for output in blocks[0].columns.outputs]
         if None in terms:

@@ -73,7 +73,7 @@ def _spreads(parameters: Parameters, draws: Draws) -> dict[str, np.ndarray]:
     centres, rng = layout.natural(draws.centres), np.random.default_rng(0)
     for name, parameter in parameters.named.items():
         slopes = np.tensordot(directions, parameter.matrix, 1)
-        if parameter.link == "identity":
+        if parameter.linear:
             spreads[name] = np.sqrt(np.tensordot(draws.spreads**2, slopes**2, 1)) + 0 * parameter.offset
             continue
         used = np.flatnonzero(slopes.reshape(len(slopes), -1).any(axis=1))

@@ -10,17 +10,45 @@ from typing import Any
 
 import numpy as np
 
-from steersman.inference.kernels.compiling import COMPILED
-from steersman.inference.kernels.whitened import keep_position
+from steersman.inference.kernels.whitened import Sampled
 from steersman.inference.parallel.progress import progress_bar
 from steersman.inference.parallel.threads import POLL, check_stop, core_count
+from steersman.models import checks, limits
 
 # ArviZ's name for each of nutpie's statistics.
 _STATISTICS = {
     "diverging": "diverging", "energy": "energy", "lp": "logp", "n_steps": "n_steps", "tree_depth": "depth",
     "step_size": "step_size", "acceptance_rate": "mean_tree_accept", "reached_max_treedepth": "maxdepth_reached",
 }  # fmt: skip
+_STATISTICS_SIZE = 24  # numbers that nutpie keeps of each draw
+TARGET_ACCEPT = 0.8
 _JITTER = 0.7  # standard deviations around the start
+
+
+@dataclass(frozen=True)
+class ChainSettings:
+    """How to run the chains; see `sample`."""
+
+    chains: int = 4
+    draws: int = 1000
+    tune: int = 200
+    target_accept: float | None = None
+    cores: int | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        checks.whole(self.chains, "chains", most=limits.CHAINS)
+        checks.whole(self.draws, "draws", most=limits.DRAWS)
+        checks.whole(self.tune, "tune", most=limits.DRAWS)
+        if self.target_accept is not None:
+            checks.share(self.target_accept, "target_accept")
+
+    def numbers(self, size: int, thinning: int = 1) -> int:
+        """How many the sampler holds, with its statistics, for a position of this size."""
+        return self.chains * (self.tune + self.draws * thinning) * (size + _STATISTICS_SIZE)
+
+    def check_room(self, size: int) -> None:
+        limits.check("numbers in the draws (chains × draws × parameters)", self.numbers(size), limits.NUMBERS)
 
 
 @dataclass(frozen=True)
@@ -38,31 +66,21 @@ class Chains:
         return Chains(self.draws[:, ::every], statistics)
 
 
-def run_nuts(
-    density: Any,
-    data: np.ndarray,
-    size: int,
-    *,
-    chains: int,
-    draws: int,
-    tune: int,
-    target_accept: float,
-    rng: np.random.Generator,
-    cores: int | None,
-    progress: bool | None,
-) -> Chains:
-    """Sample a `linked` function of type `NUTPIE_DENSITY`, whose bulk is near a standard normal."""
+def run_nuts(target: Sampled, settings: ChainSettings, thinning: int, rng: np.random.Generator) -> Chains:
+    """Sample a density whose bulk is near a standard normal, and keep one draw in `thinning`."""
     import nutpie
     from nutpie.compile_pymc import CompiledPyMCModel
 
+    chains, draws, tune, size = settings.chains, settings.draws * thinning, settings.tune, target.size
+    density, keep_position = target.compiled
     compiled = CompiledPyMCModel(
         dims={},
-        compiled_logp_func=COMPILED[density],
-        compiled_expand_func=COMPILED[keep_position],
+        compiled_logp_func=density,
+        compiled_expand_func=keep_position,
         initial_point_func=lambda seed: _JITTER * np.random.default_rng(seed).standard_normal(size),
         shared_data={},
         shared_var_keys={},
-        user_data=data,
+        user_data=target.data,
         n_expanded=size,
         shape_info=(["position"], [slice(0, size)], [(size,)]),
         logp_func=None,
@@ -71,15 +89,15 @@ def run_nuts(
         _shapes={"position": (size,)},
         _coords={},
     )
-    with progress_bar("sampling", chains * (tune + draws), progress, " draws") as bar:
+    with progress_bar("sampling", chains * (tune + draws), settings.progress, " draws") as bar:
         sampler = nutpie.sample(
             compiled,
             draws=draws,
             tune=tune,
             chains=chains,
-            cores=min(core_count(cores), chains),
+            cores=min(core_count(settings.cores), chains),
             seed=int(rng.integers(1, 2**62)),
-            target_accept=target_accept,
+            target_accept=settings.target_accept or TARGET_ACCEPT,
             progress_bar=False,
             progress_callback=None
             if bar.disable
@@ -100,7 +118,7 @@ def run_nuts(
         return np.stack([(each.flatten() if name == "position" else each).to_numpy(False) for each in columns])
 
     named = {ours: kept(statistics, theirs) for ours, theirs in _STATISTICS.items()}
-    return Chains(kept(positions, "position").reshape(chains, draws, size), named)
+    return Chains(kept(positions, "position").reshape(chains, draws, size), named).thinned(thinning)
 
 
 def _finished(sampler: Any) -> Any:

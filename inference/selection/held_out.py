@@ -7,12 +7,13 @@ import numpy as np
 from steersman.inference.decoding.batch import predictive_density
 from steersman.inference.em.fitting import fit_problem
 from steersman.inference.encoding.encoding import encode
+from steersman.inference.parameters.default_prior import prior_of
 from steersman.inference.parameters.layout import Layout
-from steersman.inference.parameters.prior import Prior
 from steersman.inference.problem import Problem
 from steersman.inference.results.estimate import DRAWS
 from steersman.inference.results.fit import Fit
-from steersman.inference.sampling.sample import Settings, sample_problem, unchecked_draws
+from steersman.inference.sampling.nuts import ChainSettings
+from steersman.inference.sampling.single import sample_problem, unchecked_draws
 from steersman.inference.selection.common_samples import CommonSamples
 from steersman.inference.selection.folds import Fold, run_of_rows
 from steersman.models.data.runs import Runs
@@ -20,7 +21,7 @@ from steersman.models.model import Model
 
 METHODS = ("short", "nuts", "laplace", "point")
 # Predictions need only the bulk of the posterior, and the chain starts in it with a good metric.
-_SHORT_CHAIN = Settings(chains=1, draws=DRAWS, tune=50, target_accept=0.8, cores=1)
+_SHORT_CHAIN = ChainSettings(chains=1, draws=DRAWS, tune=50, target_accept=0.8, cores=1)
 _NUTS_DRAWS = 1000
 
 
@@ -51,9 +52,9 @@ def score_fold(model: Model, runs: Runs, common: CommonSamples, fold: Fold, meth
         raise ValueError("no samples are left to learn from")
     encoding, _ = encode(model, runs.rows(fold.train))
     layout, design = Layout(encoding), encoding.designer.design(runs)
-    prior, training = Prior(layout), common.restrict(layout.model, design, fold.train)
+    prior, training = prior_of(layout), common.restrict(layout.model, design, fold.train)
     problem = Problem(layout, training, prior)
-    fit = fit_problem(problem, training, seed=seed)
+    fit = fit_problem(problem, seed=seed)
     points, sound = _points(problem, fit, method if prior.proper else "point", np.random.default_rng(seed))
 
     # The filter reads each tested run from its start, so a block of the future inherits the modes before it.
@@ -75,5 +76,5 @@ def _points(problem: Problem, fit: Fit, method: str, rng: np.random.Generator) -
         return fit.normal_draws(DRAWS, rng), True
     if method == "short":
         return unchecked_draws(problem, fit, _SHORT_CHAIN, rng), True
-    posterior = sample_problem(problem, fit, Settings(), rng)
+    posterior = sample_problem(problem, fit, ChainSettings(), rng)
     return posterior.draws(_NUTS_DRAWS), not posterior.diagnostics.problems

@@ -13,7 +13,7 @@ from steersman.inference.selection.cross_validation import ComparisonOptions, Cr
 from steersman.inference.selection.ranking import NEGLIGIBLE
 from steersman.models import checks, limits
 from steersman.models.data.runs import Runs
-from steersman.models.families.emission import Normal, StudentT
+from steersman.models.families.normal import Normal, StudentT
 from steersman.models.model import Model
 from steersman.models.terms import syntax
 

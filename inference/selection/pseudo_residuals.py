@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from steersman.inference.encoding.design import Design
-from steersman.inference.parameters.layout import Block, Layout
 from steersman.inference.problem import Problem
 from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate
-from steersman.inference.simulation import predictive
+from steersman.inference.simulation.predictive import Predictor
 from steersman.models import checks
 from steersman.models.data.runs import KEYS, Runs
 
@@ -101,8 +99,8 @@ def residuals(fit: Estimate, runs: Runs, *, draws: int = DRAWS, seed: int | None
     splits = np.empty((3, len(fit.model.responses), len(design.rows)))
     for own, problem in parts:
         here, points = np.searchsorted(design.rows, problem.rows), own.draws(draws)
-        part = design.take(here)
-        splits[..., here] = sum(_predictive_split(problem, part, point) for point in points) / len(points)
+        predictor = Predictor.of(own.layout, problem.design)
+        splits[..., here] = sum(_predictive_split(problem, predictor, point) for point in points) / len(points)
     below, within, above = splits
     # A stream of its own: the numbers that simulated these runs from the same seed would show up as a fault.
     place = np.random.default_rng(None if seed is None else [_STREAM, seed]).random(below.shape)
@@ -117,41 +115,20 @@ def residuals(fit: Estimate, runs: Runs, *, draws: int = DRAWS, seed: int | None
     return Residuals(frame, tuple(fit.model.responses), stretch)
 
 
-def _predictive_split(problem: Problem, design: Design, point: np.ndarray) -> np.ndarray:
+def _predictive_split(problem: Problem, predictor: Predictor, point: np.ndarray) -> np.ndarray:
     """The probability below, within and above what was recorded, of shape (3, response, sample)."""
     layout, natural = problem.layout, problem.layout.natural(point)
     weights, splits = problem.smooth(point, "predicted").predicted.T, []
-    for name, values in zip(layout.model.responses, design.responses.T, strict=False):
-        seen, values = ~np.isnan(values), np.nan_to_num(values)
-        *split, density = np.stack([_split(layout, b, natural, design, values) for b in layout.blocks_of(name)], axis=1)
-        splits.append((np.array(split) * weights).sum(axis=1))
-        weights = weights * np.where(seen, density + _TINY, 1.0)
+    for name, values in zip(layout.model.responses, problem.design.responses.T, strict=False):
+        seen, blocks = ~np.isnan(values), layout.blocks_of(name)
+        laws = predictor.laws(blocks, natural)[seen]
+        found = np.ones((4, *weights.shape))
+        for block in blocks:
+            found[:, block.mode, seen] = block.family.split(block, laws[:, block.mode], values[seen])
+        splits.append((found[:3] * weights).sum(axis=1))
+        weights = weights * (found[3] + _TINY)
         weights /= weights.sum(axis=0)
     return np.stack(splits, axis=1)
-
-
-def _split(layout: Layout, block: Block, natural: np.ndarray, design: Design, values: np.ndarray) -> np.ndarray:
-    """One mode's probability below, within and above each value, and then the value's likelihood."""
-    from scipy import stats
-
-    if not block.continuous:
-        chances = predictive.probabilities(block, natural, design)
-        side = np.sign(np.arange(chances.shape[1]) - values[:, None])
-        return np.array([(chances * (side == each)).sum(axis=1) for each in (-1, 0, 1, 0)])
-    mean, scale, dof = predictive.latent_law(layout, block, natural, design)
-    law, shape = (stats.t, [dof]) if math.isfinite(dof) else (stats.norm, [])
-    device = layout.encoding.devices[block.response]
-    low = high = values
-    if device.censored:
-        half = device.step / 2
-        low = np.where(np.abs(values - device.lower) < half, -np.inf, values - half)
-        high = np.where(np.abs(values - device.upper) < half, np.inf, values + half)
-    low, high = (low - mean) / scale, (high - mean) / scale
-    below, above = law.cdf(low, *shape), law.sf(high, *shape)
-    if not device.censored:
-        return np.array([below, np.zeros_like(below), above, law.pdf(low, *shape) / scale])
-    within = np.where(low > 0, law.sf(low, *shape) - above, law.cdf(high, *shape) - below)
-    return np.array([below, within, above, within])
 
 
 def _findings(row: pd.Series) -> list[str]:

@@ -8,8 +8,6 @@ import pandas as pd
 from steersman.inference.em.fitting import fit_problem, training_problem
 from steersman.inference.em.search import Climber
 from steersman.inference.parallel.threads import small_algebra
-from steersman.inference.parameters.prior import Prior
-from steersman.inference.problem import Problem
 from steersman.models import checks, limits
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
@@ -30,16 +28,14 @@ def prior_sensitivity(
     limits.check("scales", len(scales) if isinstance(scales, Sized) else 0, _MOST_SCALES)
     scales = [checks.positive(scale, "a scale") for scale in checks.labels(scales, "scales")]
     with small_algebra():
-        problem, design = training_problem(model, runs)
+        problem = training_problem(model, runs)
         if model.prior is None:
             raise ValueError("the model has prior=None, so there are no virtual counts to scale")
-        fit = fit_problem(problem, design, seed=seed, cores=cores)
+        fit = fit_problem(problem, seed=seed, cores=cores)
         points = [fit.point]
         for scale in scales:
-            prior = Prior(problem.layout)
-            prior.virtual, prior.precision = scale * prior.virtual, scale * prior.precision
             # Climbing from the fit keeps its optimum and its labels, so that only the prior moves the estimates.
-            points.append(Climber(Problem(problem.layout, design, prior)).climb(fit.point).point)
+            points.append(Climber(problem.under(problem.prior.scaled(scale))).climb(fit.point).point)
 
     estimates, *moved = fit.parameters.flat(np.array(points))
     errors = np.concatenate([each.to_numpy().ravel() for each in fit.standard_errors.values()])

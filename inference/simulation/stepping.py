@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from steersman.inference.kernels.plants import advance
-from steersman.inference.kernels.simulation import LOOP_SIGNALS, Lanes, Operator, _push, _run, _show
+from steersman.inference.kernels.simulation import LOOP_SIGNALS, Lanes, Operator, push_inputs, run_samples, show_outputs
 from steersman.models.plants.discrete import DiscretePlant
 
 _NO_PLANT = DiscretePlant(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, dtype=int))
@@ -90,15 +90,15 @@ def run_lanes(
     samples, rows = len(lanes.path) // width, np.array(loop, dtype=np.int64).reshape(-1, len(LOOP_SIGNALS))
     early = not plant.immediate
     if not plant.functions:
-        _run(operator, lanes, first, samples, plant.arrays, rows, state, early, rng)
+        run_samples(operator, lanes, first, samples, plant.arrays, rows, state, early, rng)
         return
     no_plant = (_NO_PLANT.arrays, rows[:0], state, False, rng)
     previous, current = np.empty((2, len(rows), width))
     for sample in range(first, samples):
         if not early:
-            _run(operator, lanes, sample, sample + 1, *no_plant)
-        _push(lanes.signals, rows, sample - 1, previous)
-        _push(lanes.signals, rows, sample - early, current)
-        _show(lanes.signals, rows, sample, step(plant, state, previous, current))
+            run_samples(operator, lanes, sample, sample + 1, *no_plant)
+        push_inputs(lanes.signals, rows, sample - 1, previous)
+        push_inputs(lanes.signals, rows, sample - early, current)
+        show_outputs(lanes.signals, rows, sample, step(plant, state, previous, current))
         if early:
-            _run(operator, lanes, sample, sample + 1, *no_plant)
+            run_samples(operator, lanes, sample, sample + 1, *no_plant)

@@ -44,7 +44,7 @@ def plot_gains(
     first = max(map(checked_estimate, named.values()), key=lambda fit: fit.layout.modes)
     tables = [_cells(fit.individual, probability) for fit in named.values()]
     cells = list(dict.fromkeys(cell for table in tables for cell in table))
-    responses = list(first.encoding.pooled)
+    responses = list(first.encoding.linear)
     cells.sort(key=lambda cell: [name != cell.coords.get("response") for name in responses])
     if response is not None:
         checks.position(response, responses, "the response")
@@ -119,7 +119,7 @@ def _owner(fit: Estimate, cell: Entry) -> str:
     named = [name for name in responses if len(responses) > 1 and cell.name.partition("_")[2] == name]
     if cell.name.startswith("observation"):
         return [*named, *(each.response for each in fit.layout.blocks if each.softmax and each.response)][0]
-    return [*named, *fit.encoding.pooled, *responses][0]
+    return [*named, *fit.encoding.linear, *responses][0]
 
 
 def _heading(fit: Estimate, cell: Entry) -> list[str]:

@@ -29,7 +29,7 @@ def sections(analysis: Analysis, tables: Tables, found: Mapping[str, str], units
         "The data": _data(analysis, tables, units),
         "Which model": _comparison(analysis, found),
         "Trust tables": _trust(analysis, found),
-        "Modes and gains" if analysis.first.encoding.pooled else "Modes": _estimates(analysis, units),
+        "Modes and gains" if analysis.first.encoding.linear else "Modes": _estimates(analysis, units),
         "How operators differ": _differences(analysis, tables, found, units),
         "Who made each run": _identification(analysis, tables, found),
         "Closed loop": _closed_loop(analysis, tables, found, units),
@@ -123,7 +123,7 @@ def _trust(analysis: Analysis, found: Mapping[str, str]) -> list[Block]:
 
 def _estimates(analysis: Analysis, units: Units) -> list[Block]:
     text = "Each cell is an estimate with its 90% interval."
-    if analysis.first.encoding.pooled:
+    if analysis.first.encoding.linear:
         text += (
             " In each mode, the response is the sum of the terms times their gains, plus noise; lag(x, n) is x, n"
             " samples earlier. Static gains and poles describe a law if its mode were held. A pole radius above 1 is"

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from steersman.inference.encoding.encoding import Encoding
-from steersman.inference.encoding.scaling import Basis, Pooled
+from steersman.inference.encoding.scaling import Baseline, Basis
 from steersman.models import checks, limits
 from steersman.models.data.device import Device
-from steersman.models.families.emission import Categorical, Normal, Ordinal, StudentT
+from steersman.models.families.emission import Emission, family_named
 from steersman.models.model import Model
 from steersman.models.priors import VirtualCounts
 from steersman.models.terms.program import Vocabulary
@@ -97,33 +97,19 @@ AS_IS, NUMBER, FLAG, ARRAY = Value(), Value(_number), Value(_flag), Value(_array
 POSITIVE, LABELS = Value(checks.positive), Value(checks.labels)
 SIZE = Value(lambda value, key: checks.positive(value, key, or_zero=True))
 
-_EMISSION = {"response": ("response", AS_IS), "terms": ("terms", AS_IS), "where": ("where", AS_IS)}
-_LINEAR = {"fixed": ("fixed", AS_IS), "shared": ("shared", AS_IS)}
-_CONTINUOUS = {
-    "shared_noise": ("shared_noise", AS_IS),
-    "resolution": ("resolution", AS_IS),
-    "limits": ("limits", AS_IS),
-    "censored": ("censored", optional(FLAG)),
-}
-_DISCRETE = {"categories": ("categories", AS_IS)}
 
-# By the `family` key of a saved emission.
-FAMILIES = {
-    "Normal": Record(Normal, _EMISSION | _LINEAR | _CONTINUOUS),
-    "StudentT": Record(StudentT, _EMISSION | _LINEAR | _CONTINUOUS | {"dof": ("dof", AS_IS)}),
-    "Categorical": Record(Categorical, _EMISSION | _DISCRETE),
-    "Ordinal": Record(Ordinal, _EMISSION | _LINEAR | _DISCRETE),
-}
+def _emission_record(family: type[Emission]) -> Record:
+    """Each family lists its own keys, which are its public arguments."""
+    return Record(family, {key: (key, AS_IS) for key in family.SAVED})
 
 
-def _write_emission(emission: Any) -> dict[str, Any]:
-    family = {record.build: name for name, record in FAMILIES.items()}[type(emission)]
-    return {"family": family, **FAMILIES[family].write(emission)}
+def _write_emission(emission: Emission) -> dict[str, Any]:
+    return {"family": emission.FAMILY, **_emission_record(type(emission)).write(emission)}
 
 
 def _read_emission(saved: Any, what: str) -> Any:
-    checks.position(saved["family"], FAMILIES, "the family")
-    return FAMILIES[saved["family"]].read({key: value for key, value in saved.items() if key != "family"}, what)
+    record = _emission_record(family_named(saved["family"]))
+    return record.read({key: value for key, value in saved.items() if key != "family"}, what)
 
 
 PRIOR = Record(
@@ -153,6 +139,10 @@ MODEL = Record(
         "ranked_by": ("ranked_by", AS_IS),
         "exogenous": ("exogenous", AS_IS),
         "prune": ("prune", FLAG),
+        "initial": ("initial", AS_IS),
+        "transition": ("transition", AS_IS),
+        "fixed": ("fixed", AS_IS),
+        "shared": ("shared", AS_IS),
     },
 )
 VOCABULARY = Record(
@@ -171,8 +161,8 @@ DEVICE = Record(
         "highest": ("highest", NUMBER),
     },
 )
-SINGLE_LAW = Record(
-    Pooled,
+BASELINE = Record(
+    Baseline,
     {
         "centre": ("centre", NUMBER),
         "unit": ("unit", POSITIVE),
@@ -189,9 +179,10 @@ ENCODING = Record(
         "vocabulary": ("vocabulary", VOCABULARY),
         "categories": ("categories", by_name(LABELS)),
         "devices": ("devices", by_name(DEVICE)),
-        "pooled": ("pooled", by_name(SINGLE_LAW)),
+        "baselines": ("baselines", by_name(BASELINE)),
         "contexts": ("contexts", list_of(BASIS)),
         "emissions": ("emissions", list_of(BASIS)),
+        "noises": ("noises", list_of(optional(BASIS))),
     },
 )
 
@@ -204,17 +195,18 @@ def read_encoding(saved: Any) -> Encoding:
     """The inverse of `write_encoding`. Kernels trust the sizes in an encoding, so they are checked here."""
     encoding: Encoding = ENCODING.read(saved, "encoding")
     designer = encoding.designer
-    bases, columns = [*encoding.contexts, *encoding.emissions], [*designer.contexts, *designer.emissions]
-    for basis, size in zip(bases, (len(each.labels) for each in columns), strict=True):
-        if basis.matrix.shape != (size, size) or len(basis.anchors) > size:
+    bases = [*encoding.contexts, *encoding.emissions, *encoding.noises]
+    for basis, columns in zip(bases, [*designer.contexts, *designer.emissions, *designer.noises], strict=True):
+        size = len(columns.labels) if columns else 0
+        if (basis.matrix.shape if basis else (0, 0)) != (size, size) or (basis and len(basis.anchors) > size):
             raise ValueError("its scales do not fit its terms")
     for values in encoding.categories.values():
         limits.check("categories", len(values), limits.CATEGORIES)
-    continuous = set(encoding.model.responses) - set(encoding.categories)
-    if not continuous == set(encoding.devices) == set(encoding.pooled):
+    numeric = set(encoding.model.responses) - set(encoding.categories)
+    if not numeric == set(encoding.devices) == set(encoding.baselines):
         raise ValueError("its devices do not fit its responses")
     for emission, basis in zip(encoding.model.emissions, encoding.emissions, strict=True):
-        for law in (encoding.pooled[name] for name in emission.responses if name in encoding.pooled):
+        for law in (encoding.baselines[name] for name in emission.responses if name in encoding.baselines):
             if (*law.gains.shape, *law.gram.shape) != (len(basis.matrix),) * 3:
                 raise ValueError("its scales do not fit its terms")
     return encoding

@@ -16,6 +16,19 @@ def _encoding_from_1(encoding: dict[str, Any]) -> None:
     model = encoding["model"] = {"ranked_by": None, "exogenous": []} | encoding["model"]
     if model["prior"] == "none":
         model["prior"] = None
+    model |= {"initial": None, "transition": None, "fixed": {}, "shared": []}
+    for emission in model["emissions"]:
+        if emission["family"] == "Categorical":
+            emission |= {"fixed": {}, "shared": []}
+        if emission["family"] in ("Normal", "StudentT"):
+            emission |= {"noise_terms": [], "correlated": False}
+            # On a single column it had no effect.
+            emission["shared_noise"] = bool(emission["shared_noise"]) and len(_listed(emission["response"])) > 1
+    encoding["baselines"], encoding["noises"] = encoding.pop("pooled"), [None] * len(model["emissions"])
+
+
+def _listed(names: str | list[str]) -> list[str]:
+    return [names] if isinstance(names, str) else names
 
 
 def _from_1(document: Document) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steersman.models.families.emission import Continuous
+from steersman.models.families.emission import Measured
 
 _COARSE_LEVELS = 600  # A 9-bit stick or coarser.
 _OFTEN_STILL = 0.2
@@ -50,17 +50,8 @@ class Device:
         """The least noise of the recorded response."""
         return math.hypot(self.latent_floor, self.rounding) if self.censored else self.rounding
 
-    def recorded(self, latent: np.ndarray) -> np.ndarray:
-        """What the likelihood expects the device to record: on its grid and within its stops, if it is censored."""
-        if not self.censored:
-            return latent
-        if self.gridded:
-            origin = self.lowest if math.isfinite(self.lowest) else 0.0
-            latent = origin + self.step * np.round((latent - origin) / self.step)
-        return np.clip(latent, self.lower, self.upper)
 
-
-def device_of(emission: Continuous, values: np.ndarray, grid: float | None) -> Device:
+def device_of(emission: Measured, values: np.ndarray, grid: float | None, censored: bool | None) -> Device:
     """Judge the device from a response alone, so that every model compared gets the same one."""
     values = values[np.isfinite(values)]
     known = emission.limits or (-math.inf, math.inf)
@@ -80,7 +71,7 @@ def device_of(emission: Continuous, values: np.ndarray, grid: float | None) -> D
         if step < small / 20:
             step, gridded = small, False
     coarse = gridded and len(values) > 0 and (highest - lowest < _COARSE_LEVELS * step or still > _OFTEN_STILL)
-    censored = step > 0 and (coarse or stopped) if emission.censored is None else emission.censored
+    censored = step > 0 and (coarse or stopped) if censored is None else censored
     if censored and not step:
         raise ValueError(f"censoring {emission.response!r} needs the device's step; give `resolution`")
     return Device(step, gridded, bool(censored), float(lower), float(upper), float(lowest), float(highest))

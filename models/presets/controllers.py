@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from steersman.models import checks
-from steersman.models.families.emission import Normal
+from steersman.models.families.normal import Normal
 from steersman.models.model import Model
 from steersman.models.priors import VirtualCounts
 

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from steersman.models import checks, limits
-from steersman.models.families.emission import Categorical, Emission, Ordinal
+from steersman.models.families.categorical import Categorical
+from steersman.models.families.emission import Emission
+from steersman.models.families.ordinal import Ordinal
 from steersman.models.model import Model
 from steersman.models.priors import VirtualCounts
 from steersman.models.terms.syntax import reference_to

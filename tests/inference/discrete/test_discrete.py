@@ -113,7 +113,7 @@ def mixed_problem():
 
 def test_mixed_gradient_matches_finite_differences():
     model, frame = mixed_problem()
-    problem, _ = training_problem(model, sm.read_runs(frame))
+    problem = training_problem(model, sm.read_runs(frame))
     point = 0.5 * np.random.default_rng(0).standard_normal(problem.layout.free)
     nudges = 1e-5 * np.eye(len(point))
     numeric = (problem.log_density(point + nudges) - problem.log_density(point - nudges)) / 2e-5

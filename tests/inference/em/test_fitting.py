@@ -107,8 +107,8 @@ def test_one_core_or_two_give_the_same_fit(runs):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_numbering_of_modes_changes_nothing(runs, seed):
-    problem, _ = training_problem(regression(4, sm.StudentT), runs)
-    rng, labels = np.random.default_rng(seed), Labels(problem.layout, problem.prior)
+    problem = training_problem(regression(4, sm.StudentT), runs)
+    rng, labels = np.random.default_rng(seed), Labels(problem.layout)
     point = problem.prior.draw(rng)
     permuted = labels.permute(point, rng.permutation(4))
     assert problem.log_density(permuted) == pytest.approx(problem.log_density(point), rel=1e-11)

@@ -206,11 +206,10 @@ def test_the_future_does_not_change_the_filter():
 
 def test_modes_that_differ_only_in_their_second_gain_are_relabelled():
     from steersman.inference.parameters.labels import Labels
-    from steersman.inference.parameters.prior import Prior
 
     runs = sm.read_runs(switching_frame(gains=[[0, 1], [0, -1]], noise=[0.3, 0.3]))
     posterior = sm.sample(regression(), runs, draws=300)
-    labels, points = Labels(posterior.layout, Prior(posterior.layout)), posterior.points.copy()
+    labels, points = Labels(posterior.layout), posterior.points.copy()
     points[::2] = labels.permute(points[::2], np.array([1, 0]))
     assert np.abs(points - posterior.points).max() > 0.5
     restored = labels.against(points, posterior.fit.point, posterior.fit.root @ posterior.fit.root.T)

@@ -8,7 +8,6 @@ import pytest
 from scipy import stats
 
 import steersman as sm
-from steersman.inference.em.fitting import training_problem
 from support.oracle import enumerate_paths, numerical_gradient, regression, switching_frame
 
 
@@ -111,17 +110,3 @@ def test_prior_and_posterior_predictive_draws(built, runs):
     responses = drawn["posterior_predictive"]["responses"].values[0, :, :, 0]
     assert np.isnan(responses[:, 20]).all() and np.nanstd(responses) == pytest.approx(runs.frame["y"].std(), rel=0.1)
     assert np.corrcoef(np.nan_to_num(responses**2).mean(axis=0), runs.frame["y"].fillna(0) ** 2)[0, 1] > 0.6
-
-
-def test_draws_from_the_prior_follow_its_density(runs):
-    """For any density, the gradient's covariance with the point is minus the identity."""
-    from steersman.inference.kernels.records import PRIOR_ONLY
-
-    counts = sm.VirtualCounts(transitions={0: {"stay": 8, "leave": 0.5}})
-    problem, _ = training_problem(regression(3, sm.StudentT, counts, shared=["x"]), runs)
-    rng = np.random.default_rng(0)
-    points = np.array([problem.prior.draw(rng) for _ in range(4000)])
-    gradient = np.empty_like(points)
-    problem.ask(points, PRIOR_ONLY, 1.0, gradient=gradient)
-    error = (points - points.mean(axis=0)).T @ gradient / len(points) + np.eye(points.shape[1])
-    assert np.abs(error / np.outer(points.std(axis=0), gradient.std(axis=0))).max() < 0.1

@@ -142,7 +142,7 @@ def test_gradient_matches_finite_differences(name, lengths):
         rating=np.digitize(frame["y"], [-1, 0, 0.5, 1]),
     )
     frame.loc[7, ["y", "coarse", "side", "rating"]] = np.nan
-    problem, _ = training_problem(MODELS[name], sm.read_runs(frame))
+    problem = training_problem(MODELS[name], sm.read_runs(frame))
     point = 0.5 * np.random.default_rng(2).normal(size=problem.layout.free)
     expected = numerical_gradient(problem.log_density, point, 1e-5)
     np.testing.assert_allclose(problem.gradient(point)[1], expected, rtol=1e-5, atol=1e-7 * sum(lengths))

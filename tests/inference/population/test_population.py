@@ -10,11 +10,11 @@ from scipy import special, stats
 import steersman as sm
 from steersman.inference.em.fitting import fit_problem, training_problem
 from steersman.inference.parameters.named import Parameters
-from steersman.inference.population.geometry import Geometry
+from steersman.inference.population.geometry import whitened_population
 from steersman.inference.population.hierarchy import Hierarchy
-from steersman.inference.population.optimum import Optimiser
-from steersman.inference.population.sampling import _labelled
+from steersman.inference.population.optimum import PopulationSearch
 from steersman.inference.population.variation import Variation
+from steersman.inference.sampling.population import _labelled
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # The chains here are short.
 
@@ -62,35 +62,40 @@ def conditions():
 @pytest.fixture(scope="module")
 def prepared():
     runs = switching_runs(40, gains=GAINS[:4])
-    problem, design = training_problem(SWITCHING, runs)
-    hierarchy = Hierarchy.of(problem, design, runs, "skill")
-    start = fit_problem(problem, design).point
-    return hierarchy, Optimiser(hierarchy, np.random.default_rng(0), map, False).from_pooled(start)
+    problem = training_problem(SWITCHING, runs)
+    hierarchy = Hierarchy.of(problem, runs, "skill")
+    start = fit_problem(problem).point
+    return hierarchy, PopulationSearch(hierarchy, np.random.default_rng(0), map, False).from_pooled(start)
 
 
 def test_gradient_matches_finite_differences(prepared):
-    geometry = Geometry(*prepared)
-    white, steps = np.random.default_rng(0).normal(size=(1, geometry.size)), 1e-5 * np.eye(geometry.size)
+    geometry = whitened_population(*prepared)
+    white, steps = (
+        np.random.default_rng(0).normal(size=(1, geometry.sampled.size)),
+        1e-5 * np.eye(geometry.sampled.size),
+    )
     differences = (geometry.gradient(white + steps)[0] - geometry.gradient(white - steps)[0]) / 2e-5
     np.testing.assert_allclose(geometry.gradient(white)[1][0], differences, atol=1e-5, rtol=1e-6)
 
 
 def test_density_is_the_stated_model_times_the_jacobian(prepared):
-    hierarchy, geometry = prepared[0], Geometry(*prepared)
-    variation, pooled, steps = hierarchy.variation, hierarchy.pooled, 1e-5 * np.eye(geometry.size)
+    hierarchy, geometry = prepared[0], whitened_population(*prepared)
+    variation, steps = hierarchy.variation, 1e-5 * np.eye(geometry.sampled.size)
 
     def written_out(white):
         log_spreads, centres, members = np.split(geometry.place(white[None])[0], [1, 3])
         value = stats.multivariate_normal(variation.mean, variation.covariance).logpdf(log_spreads[0])
         points = centres @ variation.basis.T
-        value += (pooled.log_density(points) - pooled.log_density(points, prior=False)).sum()
+        value += hierarchy.prior.density.values(points).sum()
         value += stats.norm(centres[[0, 1, 0, 1]], np.exp(log_spreads)).logpdf(members).sum()
         for problem, member in zip(hierarchy.problems, members, strict=True):
             value += problem.log_density(variation.basis @ member, prior=False)[0]
-        jacobian = (geometry.place(white + steps) - geometry.place(white - steps)).reshape(geometry.size, -1) / 2e-5
+        jacobian = (geometry.place(white + steps) - geometry.place(white - steps)).reshape(
+            geometry.sampled.size, -1
+        ) / 2e-5
         return value + np.linalg.slogdet(jacobian)[1]
 
-    whites = np.random.default_rng(1).normal(size=(3, geometry.size))
+    whites = np.random.default_rng(1).normal(size=(3, geometry.sampled.size))
     assert np.ptp(geometry.gradient(whites)[0] - [written_out(white) for white in whites]) < 1e-5
 
 
@@ -130,7 +135,7 @@ def test_fixed_scales_make_the_prior_independent_of_the_data():
     emission = sm.Normal("control", ["1", "error", "lag(error, 1)"], shared=["lag(error, 1)"])
     drawn = []
     for runs in (switching_runs(), switching_runs(seed=1, gains=5 * GAINS)):
-        layout = training_problem(replace(SWITCHING, emissions=[emission], prior=prior), runs)[0].layout
+        layout = training_problem(replace(SWITCHING, emissions=[emission], prior=prior), runs).layout
         parameters = Parameters(layout)
         centre = parameters.point({"gains": 0.5, "noise": 0.3})
         drawn.append(parameters.flat(centre + Variation(layout).basis.T))

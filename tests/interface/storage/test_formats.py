@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import steersman as sm
-from steersman.models.families.emission import FAMILIES
+from steersman.models.families.emission import families
 from steersman.storage import encoding_schema
 from steersman.storage.migrations import FORMAT
 
@@ -53,10 +53,11 @@ def test_every_fixture_has_its_scores():
 
 
 def test_the_schema_holds_every_field_of_every_family_and_record():
-    assert {record.build for record in encoding_schema.FAMILIES.values()} == set(FAMILIES.values())
+    for family in families().values():
+        assert set(family.SAVED) == {field.name for field in dataclasses.fields(family)}, family
     records = [each for each in vars(encoding_schema).values() if isinstance(each, encoding_schema.Record)]
-    for record in [*records, *encoding_schema.FAMILIES.values()]:
-        fields = {field.name for field in dataclasses.fields(record.build)}
+    for record in records:
+        fields = {field.name for field in dataclasses.fields(record.build) if field.init}
         assert {name for name, _ in record.fields.values()} == fields, record.build
 
 

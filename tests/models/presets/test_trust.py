@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import steersman as sm
-from steersman.models import trust_study as truth
+from steersman.models.presets import trust_study as truth
 from support.trials import table
 
 COLUMNS = {"action": "object", "outcome": "outcome"}

@@ -1,41 +1,46 @@
 """Softmax regressions: the initial distribution, the moves out of a mode, and categorical responses.
 
 Natural parameters are (outcome, term), with the reference outcome's held at zero. The first `anchors` terms are the
-indicators of a discrete input, and carry the virtual counts. A block with no other terms is a table of probabilities:
-expected counts say all there is to know about it.
+indicators of a discrete input. A block with no other terms is a table of probabilities: expected counts say all there
+is to know about it. Its law is the chance of each outcome.
 """
 
 import math
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from steersman.inference.kernels.compiling import inline, linked
+from steersman.inference.kernels.compiling import inline
 from steersman.inference.kernels.elementary import exp, log
 from steersman.inference.kernels.lanes import SUM, larger, rows, spread, where
 from steersman.inference.kernels.memory import doubles
-from steersman.inference.kernels.records import BLOCK, CATEGORICAL, INITIAL, JOB, LINEAR, MOVE
+from steersman.inference.kernels.records import INITIAL, LINEAR, MOVE, RESPONSE, VALID
 from steersman.inference.kernels.regression import (
-    STAGE,
     add_gram,
     add_products,
     chain_at,
     emit,
-    free_index,
+    gradient_of,
     inform,
     inform_gram,
+    natural_of,
     occupancy_at,
-    plan_at,
     predictor,
+    predictor_at,
     request_at,
     response_at,
     slots_at,
     terms_at,
     total_of,
+    triangle,
 )
+from steersman.inference.kernels.stages import Kernel, Needs, generator_at
 
-_NO_COUNT = 1e-18  # Stands in for a count of zero, whose logit would be infinite.
+
+def _needs(block: Any) -> Needs:
+    outcomes, free = block.outcomes, block.allowed.bit_count() - 1
+    grams = 0 if block.anchors == block.terms else triangle(free) * triangle(block.terms)
+    return Needs(outcomes, outcomes * block.terms, grams, scratch=outcomes, steady=block.column == VALID)
 
 
 @inline
@@ -50,11 +55,10 @@ def _is_free(block: Any, outcome: int) -> bool:
 
 @inline
 def _in_logs(block: Any, job: Any) -> bool:
-    return block.family == CATEGORICAL or chain_at(job.chain).space != LINEAR
+    return block.role == RESPONSE or chain_at(job.chain).space != LINEAR
 
 
-@linked(STAGE)
-def stage(block: Any, job: Any) -> None:
+def _stage(block: Any, job: Any) -> None:
     """Fill the block's slots with each outcome's probability, or its log."""
     count, outcomes, logs = block.terms, block.outcomes, _in_logs(block, job)
     for step in range(job.first, job.last):
@@ -84,23 +88,22 @@ def stage(block: Any, job: Any) -> None:
                 total = 1.0 / total
                 for m in range(outcomes):
                     out[m] = out[m] * total
-        if block.family == CATEGORICAL:
+        if block.role == RESPONSE:
             response, chosen = response_at(block, job, step), spread(0.0)
             for m in range(outcomes):
                 chosen = where(response == float(m), out[m], chosen)
             emit(block, job, step, chosen)
 
 
-@linked(STAGE)
 def collect(block: Any, job: Any) -> None:
     """Add the steps in hand to the running sums: expected counts for a table, otherwise the gradient."""
     chain, count, outcomes = chain_at(job.chain), block.terms, block.outcomes
     sums = job.sums + block.sums * SUM
     for step in range(job.first, job.last):
         here, terms = (step - job.first) * chain.modes, terms_at(block, job, step)
-        if block.family == INITIAL:
+        if block.role == INITIAL:
             counts = rows(chain.starts) + here
-        elif block.family == MOVE:
+        elif block.role == MOVE:
             counts = rows(chain.switches) + (here + block.mode) * outcomes
         else:
             counts = rows(job.work)
@@ -127,45 +130,62 @@ def collect(block: Any, job: Any) -> None:
                             grams = add_gram(grams, expected * ((1.0 if m == n else 0.0) - chances[n]), terms, count)
 
 
-@linked(types.float64(BLOCK.type, JOB.type))
-def finish(block: Any, job: Any) -> float:
-    """Turn the sums into the gradient, the information and Baum-Welch's update. Returns the counts' log prior."""
-    request, count, outcomes, start = request_at(job.request), block.terms, block.outcomes, block.natural
-    natural, gradient = doubles(job.natural + 8 * start), doubles(job.natural_gradient + 8 * start)
-    virtual = doubles(job.plan + plan_at(job.plan).virtual_at + 8 * start)
-    sums, table = job.sums + block.sums * SUM, block.anchors == count
-    if not table:
+def _finish(block: Any, job: Any) -> None:
+    count, outcomes, sums = block.terms, block.outcomes, job.sums + block.sums * SUM
+    natural, gradient, tallies = natural_of(block, job), gradient_of(block, job), request_at(job.request).tallies
+    if block.anchors < count:
         grams = job.grams + block.grams * SUM
         for m in range(outcomes):
             for p in range(count):
                 gradient[m * count + p] = total_of(sums, m * count + p)
             for n in range(m + 1 if job.grams else 0):
                 if _is_free(block, m) and _is_free(block, n):
-                    grams = inform_gram(job, grams, start + m * count, start + n * count, count, 1.0)
+                    grams = inform_gram(block, job, grams, m * count, n * count, count, 1.0)
+        return
 
     chances, counts = doubles(job.work), doubles(job.work + 8 * outcomes)
-    log_prior = 0.0
-    for p in range(block.anchors):
-        top, normaliser, weight = 0.0, 0.0, 0.0
+    for p in range(count):
+        weight = 0.0
         for m in range(outcomes):
-            top = max(top, natural[m * count + p])
-        for m in range(outcomes):
-            chances[m] = math.exp(natural[m * count + p] - top) if _allows(block, m) else 0.0
-            counts[m] = request.prior * virtual[m * count + p] + (total_of(sums, m * count + p) if table else 0.0)
-            normaliser += chances[m]
+            chances[m], counts[m] = natural[m * count + p], total_of(sums, m * count + p)
             weight += counts[m]
-        log_normaliser = top + math.log(normaliser)
+        to_chances(block, chances)
         for m in range(outcomes):
-            cell, chance = m * count + p, chances[m] / normaliser
-            log_prior += request.prior * virtual[cell] * (natural[cell] - log_normaliser)
-            gradient[cell] += counts[m] - weight * chance
-            if job.grams and _is_free(block, m):
-                for n in range(outcomes):
-                    inform(
-                        job, start + cell, start + n * count + p, weight * chance * ((m == n) - chances[n] / normaliser)
-                    )
-                if table:
-                    least = _NO_COUNT * weight + 1e-300
-                    odds = max(counts[m], least) / max(counts[block.reference], least)
-                    doubles(request.target)[free_index(job, start + cell)] = math.log(odds)
-    return log_prior
+            gradient[m * count + p] += counts[m] - weight * chances[m]
+            if tallies:
+                doubles(tallies)[block.natural + m * count + p] = counts[m]
+            for n in range(outcomes if job.grams else 0):
+                inform(block, job, m * count + p, n * count + p, weight * chances[m] * ((m == n) - chances[n]))
+
+
+@inline
+def to_chances(block: Any, logits: Any) -> None:
+    """One sample's softmax, in place."""
+    top, total = -np.inf, 0.0
+    for m in range(block.outcomes):
+        logits[m] = logits[m] if _allows(block, m) else -np.inf
+        top = max(top, logits[m])
+    for m in range(block.outcomes):
+        logits[m] = 1.0 if logits[m] == top else math.exp(logits[m] - top)
+        total += logits[m]
+    for m in range(block.outcomes):
+        logits[m] /= total
+
+
+def _law(block: Any, sample: Any) -> None:
+    for m in range(block.outcomes):
+        doubles(sample.law)[m] = predictor_at(block, sample, m * block.terms) if _is_free(block, m) else 0.0
+    to_chances(block, doubles(sample.law))
+
+
+def draw(block: Any, sample: Any) -> None:
+    """One of the outcomes, by its chance."""
+    chances, rest, chosen = doubles(sample.law), generator_at(sample.generator).random(), np.nan
+    for m in range(block.outcomes):
+        if chances[m] > 0.0 and rest >= 0.0:
+            chosen = m
+        rest -= chances[m]
+    chances[0] = chosen
+
+
+KERNEL = Kernel(__name__, _needs, _stage, collect=collect, finish=_finish, law=_law, draw=draw)

@@ -3,41 +3,55 @@
 import math
 from typing import Any
 
-from steersman.inference.kernels.censoring import ENDLESS
-from steersman.inference.kernels.compiling import inline, linked
+from steersman.inference.kernels.compiling import inline
 from steersman.inference.kernels.elementary import exp, log
+from steersman.inference.kernels.families import softmax
+from steersman.inference.kernels.families.censoring import ENDLESS
 from steersman.inference.kernels.lanes import SUM, accumulate, smaller, spread, where
 from steersman.inference.kernels.memory import doubles
 from steersman.inference.kernels.regression import (
-    STAGE,
     add_gram,
     add_products,
     emit,
+    gradient_of,
     inform,
     inform_gram,
+    natural_of,
     occupancy_at,
     predictor,
+    predictor_at,
     response_at,
     slots_at,
     terms_at,
     total_of,
+    triangle,
 )
+from steersman.inference.kernels.stages import Kernel, Needs
 
 _LOW, _HIGH, _LOG_WIDTH, _WIDTH_SLOPE = range(4)  # scalars of each category
-SLOTS, SCALARS = 2, 4
+_SCALARS = 4
+
+
+def _needs(block: Any) -> Needs:
+    return Needs(2, block.terms + 2 * block.outcomes, triangle(block.terms), _SCALARS * block.outcomes)
+
+
+@inline
+def _lowest_cut(block: Any, log_gaps: Any) -> float:
+    cut = 0.0
+    for g in range(block.outcomes - 2):
+        cut -= 0.5 * math.exp(log_gaps[g])
+    return cut
 
 
 @inline
 def _category(block: Any, job: Any, category: int) -> Any:
-    return doubles(job.scalars + 8 * (block.scalars + SCALARS * category))
+    return doubles(job.scalars + 8 * (block.scalars + _SCALARS * category))
 
 
-@linked(STAGE)
-def prepare(block: Any, job: Any) -> None:
+def _prepare(block: Any, job: Any) -> None:
     log_gaps, last = doubles(job.natural + 8 * (block.natural + block.terms)), block.outcomes - 1
-    cut = 0.0
-    for g in range(last - 1):
-        cut -= 0.5 * math.exp(log_gaps[g])
+    cut = _lowest_cut(block, log_gaps)
     for m in range(last + 1):
         scalars = _category(block, job, m)
         gap = math.exp(log_gaps[m - 1]) if 0 < m < last else math.inf
@@ -47,11 +61,10 @@ def prepare(block: Any, job: Any) -> None:
         scalars[_LOG_WIDTH], scalars[_WIDTH_SLOPE] = math.log(-math.expm1(-gap)), 1.0 / math.expm1(gap)
 
 
-@linked(STAGE)
-def stage(block: Any, job: Any) -> None:
+def _stage(block: Any, job: Any) -> None:
     for step in range(job.first, job.last):
         response, slots = response_at(block, job, step), slots_at(block, job, step)
-        mean = predictor(terms_at(block, job, step), doubles(job.natural + 8 * block.natural), block.terms)
+        mean = predictor(terms_at(block, job, step), natural_of(block, job), block.terms)
         low, high, log_width = spread(-ENDLESS), spread(ENDLESS), spread(0.0)  # A missing rating spans everything.
         for m in range(block.outcomes):
             chosen, scalars = response == float(m), _category(block, job, m)
@@ -65,8 +78,7 @@ def stage(block: Any, job: Any) -> None:
         emit(block, job, step, value + log_width)
 
 
-@linked(STAGE)
-def collect(block: Any, job: Any) -> None:
+def _collect(block: Any, job: Any) -> None:
     count, sums = block.terms, job.sums + block.sums * SUM
     for step in range(job.first, job.last):
         response, slots, terms = response_at(block, job, step), slots_at(block, job, step), terms_at(block, job, step)
@@ -84,16 +96,28 @@ def collect(block: Any, job: Any) -> None:
             add_gram(job.grams + block.grams * SUM, weight * curvature, terms, count)
 
 
-@linked(STAGE)
-def finish(block: Any, job: Any) -> None:
-    count, start, sums = block.terms, block.natural, job.sums + block.sums * SUM
-    gradient = doubles(job.natural_gradient + 8 * start)
+def _finish(block: Any, job: Any) -> None:
+    count, sums, gradient = block.terms, job.sums + block.sums * SUM, gradient_of(block, job)
     for p in range(count):
         gradient[p] = total_of(sums, p)
     for g in range(block.outcomes - 2):
-        gap = math.exp(doubles(job.natural)[start + count + g])
+        gap = math.exp(natural_of(block, job)[count + g])
         gradient[count + g] = gap * total_of(sums, count + 2 * g)
         if job.grams:
-            inform(job, start + count + g, start + count + g, gap * gap * total_of(sums, count + 2 * g + 1))
+            inform(block, job, count + g, count + g, gap * gap * total_of(sums, count + 2 * g + 1))
     if job.grams:
-        inform_gram(job, job.grams + block.grams * SUM, start, start, count, 1.0)
+        inform_gram(block, job, job.grams + block.grams * SUM, 0, 0, count, 1.0)
+
+
+def _law(block: Any, sample: Any) -> None:
+    """The chance of each category."""
+    log_gaps, last = doubles(sample.natural + 8 * (block.natural + block.terms)), block.outcomes - 1
+    cut, below = _lowest_cut(block, log_gaps) - predictor_at(block, sample, 0), 0.0
+    for m in range(last):
+        up_to = 1.0 / (1.0 + math.exp(-cut))
+        doubles(sample.law)[m], below = up_to - below, up_to
+        cut += math.exp(log_gaps[m]) if m < last - 1 else 0.0
+    doubles(sample.law)[last] = 1.0 / (1.0 + math.exp(cut))
+
+
+KERNEL = Kernel(__name__, _needs, _stage, _prepare, _collect, _finish, _law, softmax.draw)

@@ -4,16 +4,14 @@ Each function returns the log value and its derivatives in the mean (per unit of
 Student-t, in the degrees of freedom. Student-t leaves out its normalising constant, which the caller adds.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
 from steersman.inference.kernels.compiling import inline
-from steersman.inference.kernels.elementary import exp, log, mills_ratio
+from steersman.inference.kernels.elementary import LOG_ROOT_2_PI, exp, log, mills_ratio
 from steersman.inference.kernels.lanes import larger, spread, where
 
-LOG_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
 ENDLESS = 1e100
 
 

@@ -1,0 +1,1 @@
+"""Each family's compiled stages. A module here is compiled only when a model needs it."""
