@@ -90,12 +90,12 @@ def decode(
         checks.position(name, _DIMENSIONS, "the variable")
     runs, parts = checked_estimate(fit).parts(runs)
     draws, paths = checks.whole(draws, "draws"), checks.whole(paths, "paths", 0, limits.DRAWS)
-    samples, modes = sum(problem.samples for _, problem in parts), fit.layout.modes
+    samples, moves = sum(problem.samples for _, problem in parts), fit.layout.modes**2
     if paths:
         limits.check("numbers in the sampled paths (paths × samples)", paths * samples, limits.NUMBERS)
     if "switches" in wanted or paths:
         limits.check(
-            "numbers in the switches (samples × modes²; `only` can leave them out)", samples * modes**2, limits.NUMBERS
+            "numbers in the switches (samples × modes²; `only` can leave them out)", samples * moves, limits.NUMBERS
         )
     rng = np.random.default_rng(seed)
     pieces = [_decoded(own, problem, wanted, paths, draws, rng) for own, problem in parts]

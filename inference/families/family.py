@@ -38,6 +38,7 @@ class Extra:
         dim, labels: Its own dimension, if it has one.
         by_mode: False if the modes always share it.
         held: Its natural value, if the family itself fixes it.
+        named: False if users read it only through another parameter.
         shared_as, shift: Blocks of other responses with this key share it, with natural values `shift` apart.
     """
 
@@ -55,6 +56,7 @@ class Extra:
     held: float | None = None
     shared_as: Hashable = None
     shift: float = 0.0
+    named: bool = True
 
     @property
     def size(self) -> int:
@@ -158,6 +160,7 @@ class Family(ABC):
 
     LINEAR = False  # Whether the response is its terms times its gains, plus noise. Such responses share their arrays.
     NOISY = False  # Whether its gains and `noise` are measured against its baseline.
+    GAINS_ARE = "log odds"  # in a figure's words
 
     # From the training data
 
@@ -196,6 +199,10 @@ class Family(ABC):
     def order_key(self, block: Block, natural: np.ndarray) -> float:
         """Modes are numbered by this, rising."""
         return 0.0
+
+    def width(self, block: Block, natural: np.ndarray) -> float:
+        """Its usual spread, on any scale that all operators share; 1 if that follows from its gains."""
+        return 1.0
 
     def narrowness(self, block: Block, natural: np.ndarray) -> float:
         """Its usual spread as a share of the baseline's, if nothing stops that from shrinking further; or else 1."""

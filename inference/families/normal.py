@@ -1,21 +1,20 @@
 """Normal and Student-t noise around a linear law."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from steersman.inference.encoding.design import Design
 from steersman.inference.encoding.scaling import GAIN_LIMIT, Baseline, Basis, single_laws
-from steersman.inference.families.family import Block, Extra, Naming, Start, Starter
+from steersman.inference.families.family import Block, Extra, Start, Starter
 from steersman.inference.families.regression import Regression
 from steersman.inference.kernels.families import normal, student, varying_noise
 from steersman.inference.kernels.records import CAUTIOUS, LOG_SCALE, PLAIN
 from steersman.inference.kernels.stages import Kernel
-from steersman.inference.parameters.parameter import EXP, LOG_OF_ZERO, Link, Parameter, log_or_zero
+from steersman.inference.parameters.parameter import EXP, LOG_OF_ZERO, Link, log_or_zero
 from steersman.models.data.device import Device, device_of
 from steersman.models.families.normal import StudentT
 from steersman.models.priors import VirtualCounts
@@ -34,6 +33,7 @@ class LinearLaw(Regression):
     """Its law is the mean, the scale and the degrees of freedom, before any rounding."""
 
     LINEAR = NOISY = True
+    GAINS_ARE = "gain"
 
     def stretch(self, device: Device) -> float:
         """How long one of the response's units is, on the scale of the law."""
@@ -82,9 +82,8 @@ class LinearLaw(Regression):
         if block.response in axes[1:]:
             if "correlation" in block.fixed and len(axes) > 2:
                 raise ValueError("a correlation can be fixed only between two axes")
-            extras.append(
-                Extra("correlation", _PARTIAL, 0.0, 1.0, dim="pair", labels=axes[: axes.index(block.response)])
-            )
+            earlier = axes[: axes.index(block.response)]
+            extras.append(Extra("correlation", _PARTIAL, 0.0, 1.0, dim="pair", labels=earlier, named=False))
         return extras
 
     def shares(self, block: Block, extra: Extra) -> bool:
@@ -102,17 +101,6 @@ class LinearLaw(Regression):
             to_user = baseline.unit * block.basis.matrix
             offset = baseline.centre * np.isin(np.arange(block.terms), block.columns.constant)
             yield block.gains, np.linalg.solve(to_user, -offset), to_user.T @ to_user / settings.gain_sd**2
-
-    def named(self, blocks: Sequence[Block], naming: Naming) -> dict[str, Parameter]:
-        named, axes = super().named(blocks, naming), blocks[0].model.correlated
-        if "correlation" in named:  # The kernel's are partial correlations, a row of a triangle to each axis.
-            pairs = [f"{axes[j]} & {axes[k]}" for j, k in _pairs(len(axes))]
-            coords = {"mode": blocks[0].model.mode_names, "pair": pairs}
-            named["correlation"] = whole = Parameter.blank(naming.naturals, coords, _correlation_link(len(axes)))
-            for block in blocks:
-                for j, natural in enumerate(block.extra("correlation")):
-                    whole.matrix[natural, block.mode, _pairs(len(axes)).index((j, axes.index(block.response)))] = 1.0
-        return named
 
     def starter(self, block: Block) -> Starter:
         baseline, holding = block.baseline, self._holding_still(block)
@@ -134,6 +122,9 @@ class LinearLaw(Regression):
 
     def order_key(self, block: Block, natural: np.ndarray) -> float:
         return self._excess(block, natural)
+
+    def width(self, block: Block, natural: np.ndarray) -> float:
+        return math.hypot(self._floor(block, "floor"), block.baseline.unit * self._excess(block, natural))
 
     def narrowness(self, block: Block, natural: np.ndarray) -> float:
         excess = self._excess(block, natural)
@@ -193,35 +184,6 @@ class LinearLaw(Regression):
             return None
         gains[list(block.columns.constant)] -= block.baseline.centre
         return np.linalg.solve(block.basis.matrix, gains / block.baseline.unit)
-
-
-def _pairs(axes: int) -> list[tuple[int, int]]:
-    return list(combinations(range(axes), 2))
-
-
-def _correlation_link(axes: int) -> Link:
-    """From the arctanh of each pair's partial correlation, given the axes before the first of the two."""
-    pairs = _pairs(axes)
-
-    def forward(x: Any, floor: Any, xp: Any) -> Any:
-        partial, found = {pair: xp.tanh(x[..., n]) for n, pair in enumerate(pairs)}, []
-        for j, k in pairs:
-            value = partial[j, k]
-            for m in reversed(range(j)):
-                a, b = partial[m, j], partial[m, k]
-                value = value * xp.sqrt((1 - a**2) * (1 - b**2)) + a * b
-            found.append(value)
-        return xp.stack(found, axis=-1)
-
-    def inverse(value: np.ndarray, floor: Any) -> np.ndarray:
-        partial = {pair: value[..., n] for n, pair in enumerate(pairs)}
-        for m in range(axes):
-            for j, k in (pair for pair in pairs if pair[0] > m):
-                a, b = partial[m, j], partial[m, k]
-                partial[j, k] = (partial[j, k] - a * b) / np.sqrt((1 - a**2) * (1 - b**2))
-        return np.arctanh(np.stack(list(partial.values()), axis=-1))
-
-    return Link(forward, inverse, "correlations that can hold together")
 
 
 FAMILY = LinearLaw()

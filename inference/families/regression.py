@@ -9,7 +9,7 @@ import numpy as np
 from steersman.inference.encoding.design import Design
 from steersman.inference.encoding.scaling import Baseline, Basis, linear_basis
 from steersman.inference.families.family import Block, Extra, Family, Naming, Start, Starter
-from steersman.inference.parameters.parameter import Parameter
+from steersman.inference.parameters.parameter import Link, Parameter
 from steersman.inference.parameters.transform import TransformBuilder
 from steersman.models.data.device import Device
 from steersman.models.terms.program import Columns
@@ -19,6 +19,7 @@ class Regression(Family):
     """By default its predictor is on a log or logit scale, where a gain of one is large."""
 
     SLOPE_START = 0.3  # the standard deviation of a slope at a fresh start
+    MEAN: tuple[str, Link] | None = None  # What a lone intercept stands for: its name, and the link to it.
 
     def extras(self, block: Block) -> list[Extra]:
         return []
@@ -81,7 +82,7 @@ class Regression(Family):
             columns = np.array([terms.index(label) for label in block.columns.labels])
             gains.matrix[(block.gains[None], *cell, columns[:, None])] = block.baseline.unit * block.basis.matrix
             gains.offset[(*cell, columns[list(block.columns.constant)])] = block.baseline.centre
-            for extra, natural in block.extras.items():
+            for extra, natural in (item for item in block.extras.items() if item[0].named):
                 ending = naming.own if extra.by_mode else naming.alike
                 found = (label for each in blocks for x in each.extras if x.name == extra.name for label in x.labels)
                 labels = list(dict.fromkeys(found))
@@ -95,6 +96,11 @@ class Regression(Family):
                 if extra.by_mode or not block.mode:
                     parameter.matrix[(natural, *entries)] = 1.0
                     parameter.offset[entries], parameter.floor[entries] = extra.offset, extra.floor
+        if self.MEAN and terms == ["1"]:
+            name, link = self.MEAN
+            named[name + naming.own] = Parameter(
+                leading, gains.matrix[..., 0], gains.offset[..., 0], gains.floor[..., 0], link, derived=True
+            )
         return named
 
     def starter(self, block: Block) -> Starter:

@@ -103,9 +103,9 @@ def frequency_response(
 
 
 def _law(fit: Estimate, points: np.ndarray, source: str | None, response: str | None) -> tuple[Law, str]:
-    continuous = list(fit.encoding.devices)
+    continuous = list(fit.encoding.linear)
     if not continuous:
-        raise ValueError("the model has no continuous response, so it has no control law")
+        raise ValueError("the model has no continuous response with a linear law, so it has no control law")
     if response is None and len(continuous) > 1:
         raise ValueError(f"choose a response= from {continuous}")
     name = continuous[0 if response is None else checks.position(response, continuous, "the response")]

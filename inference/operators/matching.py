@@ -17,6 +17,7 @@ from steersman.models.data.runs import Runs
 # One noise is clearly above another past this ratio widened by three standard errors, and always past the second.
 _CLEAR_RATIOS, _ERRORS = (1.25, 2.0), 3.0
 _STARTS, _ROUNDS = 8, 50
+_NUDGE = 1e-4  # standard errors
 _ROWS = 5000  # of each operator, for the moments of the terms
 
 
@@ -50,12 +51,13 @@ def matching_orders(
 
 def _allowed_places(fit: Fit, modes: np.ndarray) -> np.ndarray:
     """Whether each mode may take each place: after all that are clearly quieter, and before all clearly noisier."""
-    if "noise" not in fit.params:
+    noisy = [block for block in fit.layout.blocks if block.family.NOISY]
+    if not noisy:
         return np.ones((len(modes), len(modes)), dtype=bool)
-    noise, error = (_first_noise(each)[modes] for each in (_values(fit), fit.standard_errors))
-    with np.errstate(all="ignore"):
-        share, (least, most) = error / noise, np.log(_CLEAR_RATIOS)
-        above = np.log(noise[:, None] / noise) > np.fmin(least + _ERRORS * np.hypot(share[:, None], share), most)
+    points = fit.point + _NUDGE * np.vstack([np.zeros_like(fit.point), fit.root.T])
+    logs = _log_widths(fit, noisy[0].response, points)[:, modes]
+    error, (least, most) = np.linalg.norm(logs[1:] - logs[0], axis=0) / _NUDGE, np.log(_CLEAR_RATIOS)
+    above = logs[0, :, None] - logs[0] > np.fmin(least + _ERRORS * np.hypot(error[:, None], error), most)
     place = np.arange(len(modes))
     return (place >= above.sum(axis=1)[:, None]) & (place < len(modes) - above.sum(axis=0)[:, None])
 
@@ -65,9 +67,10 @@ def _values(fit: Fit) -> xr.Dataset:
     return fit.parameters.dataset(fit.point) if fit.filtered else fit.params
 
 
-def _first_noise(params: xr.Dataset) -> np.ndarray:
-    noise = params["noise"].broadcast_like(params["mode"]).transpose("mode", ...).to_numpy()
-    return noise.reshape(len(noise), -1)[:, 0]
+def _log_widths(fit: Fit, response: str, points: np.ndarray) -> np.ndarray:
+    """Of a response, as (point, mode)."""
+    blocks = fit.layout.blocks_of(response)
+    return np.log([[block.family.width(block, natural) for block in blocks] for natural in fit.layout.natural(points)])
 
 
 def _moments(fits: Mapping[Any, Fit], runs: Mapping[Any, Runs]) -> tuple[pd.Series, pd.DataFrame]:
@@ -90,18 +93,20 @@ def _described(fits: Sequence[Fit], moments: tuple[pd.Series, pd.DataFrame]) -> 
 
     The squared distance between two vectors is about twice the divergence of their laws, on everyone's signals.
     """
-    common = [str(name) for name in fits[0].params if all(name in fit.params for fit in fits)]
-    wanted = [name for name in common if name.startswith(("gains", "observation")) or name == "noise"]
+    first, laws, keys = fits[0], list[np.ndarray](), list[np.ndarray]()
+    common = [name for name in first.parameters.named if all(name in fit.params for fit in fits)]
+    wanted = [name for name in common if first.parameters.kinds[name] in ("gains", "observation")]
     params = xr.concat([_values(fit)[wanted] for fit in fits], "fit", join="outer", fill_value=0.0)
-    laws, keys = list[np.ndarray](), list[np.ndarray]()
+    responses = [name for name in first.model.responses if all(name in fit.model.responses for fit in fits)]
+    widths = {name: np.array([_log_widths(fit, name, fit.points)[0] for fit in fits]) for name in responses}
+    noisy = [name for name in responses if first.layout.blocks_of(name)[0].family.NOISY]
+    laws += [np.sqrt(2) * each for each in widths.values()]
+    keys += [widths[name] for name in noisy[:1]]
     for name in wanted:
         values = params[name].broadcast_like(params["mode"]).transpose("fit", "mode", ...)
-        if name == "noise":
-            keys.insert(0, np.log([_first_noise(_values(fit)) for fit in fits]))
-            laws.append(np.sqrt(2) * np.log(values.to_numpy()))
-            continue
-        if name == "gains" and "noise" in params:
-            values = values / params["noise"].median([dim for dim in ("fit", "mode") if dim in params["noise"].dims])
+        if own := [each for each in first.parameters.responses[name] if each in noisy]:
+            usual = xr.DataArray([np.exp(np.median(widths[each])) for each in own], {"response": own})
+            values = values / (usual if "response" in values.dims else usual.item())
         law, level = _predictions(values.fillna(0.0), *moments)
         laws.append(law)
         keys.append(level)

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from steersman.inference.families.chain import chain_parameters
+from steersman.inference.families.correlation import correlation_parameters
 from steersman.inference.families.family import Naming
 from steersman.inference.parameters.aligning import aligned
 from steersman.inference.parameters.layout import Layout
@@ -17,19 +18,32 @@ from steersman.models.checks import SUM_TOLERANCE
 
 
 class Parameters:
-    """All of a model's parameters, by name."""
+    """All of a model's parameters, by name.
+
+    Attributes:
+        kinds: Each name without the response's, such as "gains" for `gains_rating`.
+        responses: Those that each parameter is about. The chain's own are about none.
+    """
 
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.named, naturals = layout, dict[str, Parameter](), len(layout.index)
+        self.layout, naturals = layout, len(layout.index)
+        self.named, self.kinds, self.responses = dict[str, Parameter](), dict[str, str](), dict[str, list[str]]()
         if linear := [block for block in layout.blocks if block.family.LINEAR]:
-            self.named |= linear[0].family.named(linear, Naming(naturals))
+            self._add(linear[0].family.named(linear, Naming(naturals)), list(layout.encoding.linear))
+        self._add(correlation_parameters(layout.blocks, naturals), layout.model.correlated)
         families = {name: layout.blocks_of(name)[0].family for name in layout.model.responses}
         for response, family in families.items():
             if not family.LINEAR:
                 own = f"_{response}" if len(families) > 1 else ""
                 naming = Naming(naturals, own, own * (list(families.values()).count(family) > 1))
-                self.named |= family.named(layout.blocks_of(response), naming)
-        self.named |= chain_parameters(layout.blocks[0], layout.moves, naturals)
+                self._add(family.named(layout.blocks_of(response), naming), [response], own)
+        self._add(chain_parameters(layout.blocks[0], layout.moves, naturals), [])
+
+    def _add(self, named: Mapping[str, Parameter], responses: list[str], ending: str = "") -> None:
+        for name, parameter in named.items():
+            if name in self.named:
+                raise ValueError(f"two parameters would both be called {name!r}; rename the column {responses[0]!r}")
+            self.named[name], self.kinds[name], self.responses[name] = parameter, name.removesuffix(ending), responses
 
     def arrays(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """Each parameter at points of shape (draw, free)."""

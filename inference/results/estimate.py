@@ -28,7 +28,6 @@ from steersman.models.notes import Note
 DRAWS = 200  # from a posterior, when averaging over it
 NOT_IDENTIFIED, FILTERED = "not identified", "hidden by a filter"
 _OF_A_LAW, _FROM_GAINS = ("gains", "noise", "noise_gains", "dof"), ("static_gain", "pole_radius", "pole_angle")
-_ORIGIN = "steersman"  # the key under which an array of `params` knows its encoding
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,10 +71,7 @@ class Estimate:
     @cached_property
     def params(self) -> xr.Dataset:
         """The parameters in the user's units."""
-        params = self._without_hidden(self.parameters.dataset(self.points[0]))
-        for array in params.variables.values():  # For `specify`. xarray neither shows nor saves this.
-            array.encoding[_ORIGIN] = self.encoding
-        return params
+        return self._without_hidden(self.parameters.dataset(self.points[0]))
 
     @property
     def optimum(self) -> Any:
@@ -244,27 +240,14 @@ def specify(model: Model, *, dt: float | None = None, **params: Any) -> Estimate
     """A model with parameters written down, such as a simulated operator. It goes wherever a fit goes.
 
     `params` have the names and shapes of `fit.params`. Transitions and the initial distribution default to uniform.
-    Arrays taken from a fit's `params` bring its categories, centring and devices, so `specify(fit.model, dt=fit.dt,
-    **fit.params)` predicts as the fit does.
+    Labelled arrays go by their labels. A fit's own `model` brings its categories, centring and devices, so
+    `specify(fit.model, dt=fit.dt, **fit.params)` predicts as the fit does.
     """
     if not isinstance(model, Model):
         raise ValueError(f"expected a model such as controller(), not {type(model).__name__}")
     dt = None if dt is None else checks.positive(dt, "dt")
-    origins = [each.encoding.get(_ORIGIN) for each in params.values() if isinstance(each, xr.DataArray)]
-    same = (each for each in origins if each and each.model == model and np.isclose(each.dt or 0, dt or 0, atol=0))
-    parameters = Parameters(Layout(next(same, None) or plain_encoding(model, dt)))
-
-    # Probabilities that follow from weights hold at some runs' mean context, or have lost digits near zero.
-    following = {"transition"} if "transition_weights" in params else set()
-    following |= {name for name, each in parameters.named.items() if each.derived and name.startswith("observation")}
-    point = parameters.point({name: value for name, value in params.items() if name not in following})
-    if "transition" in following & params.keys() and is_tabular(parameters.layout):
-        other = parameters.point(
-            {name: params[name] for name in params.keys() - following - {"transition_weights"} | {"transition"}}
-        )
-        if np.ptp(parameters.arrays(np.array([point, other]))["transition"], axis=0).max() > 1e-6:
-            raise ValueError("transition and transition_weights contradict each other; give one")
-    return Estimate(parameters.layout, point[None])
+    parameters = Parameters(Layout(plain_encoding(model, dt)))
+    return Estimate(parameters.layout, parameters.point(params)[None])
 
 
 def checked_runs(runs: object) -> Runs:

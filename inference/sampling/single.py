@@ -105,7 +105,7 @@ def _holding_loose_noises(problem: Problem, point: np.ndarray) -> Problem:
     index, terms = problem.layout.index, []
     for block in at_a_stop(problem, point):
         own = index[block.extra("noise")]
-        if own[0] >= 0 and (index == own[0]).sum() == 1:
+        if len(own) and own[0] >= 0 and (index == own[0]).sum() == 1:
             terms.append(NormalTerm(f"held noise of {block.title}", own, point[own], np.eye(1) / _HELD**2))
     return problem.under(problem.prior.replacing(terms)) if terms else problem
 

@@ -72,7 +72,7 @@ def open_scenario(fit: Estimate, like: Runs) -> Scenario:
 
 def loop_columns(fit: Estimate) -> list[list[str]]:
     """Each axis's columns for `LOOP_SIGNALS`."""
-    continuous = list(fit.encoding.devices)
+    continuous = list(fit.encoding.linear or fit.encoding.devices)
     if fit.dt is None or not continuous:
         raise ValueError("a plant needs a fit with a sample rate and a continuous control; leave it out for trials")
     controls = [name for name in continuous if split_axis(name)[0] == "control"] or continuous

@@ -109,7 +109,7 @@ def _of_trust(study: "Study", runs: "Runs", args: argparse.Namespace) -> tuple[_
 
 
 def _brief(result: "Estimate") -> "pd.DataFrame":
-    table = result.table()
+    table = result.table().rename_axis("parameter")
     names = [entry.name for entry in table["entry"]]
     shown = table[[name in _SHOWN for name in names]] if "gains" in names else table
     return shown[["estimate", "lower", "upper", *(["note"] if shown["note"].any() else [])]]

@@ -33,7 +33,7 @@ def plot_frequency_response(
     Each response has a column of two panels. The arguments are those of `frequency_response`.
     """
     # With no continuous response, `frequency_response` says why it cannot be drawn.
-    responses = [response] if response or not checked_estimate(fit).encoding.devices else [*fit.encoding.devices]
+    responses = [response] if response or not checked_estimate(fit).encoding.linear else [*fit.encoding.linear]
     for name in set(responses) & set(checked_estimate(fit).filtered):
         raise ValueError(f"{name!r} was low-pass filtered after recording, which hides its law; fit it unfiltered")
     results = [

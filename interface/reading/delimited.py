@@ -22,6 +22,7 @@ from steersman.reading.streams import chunks, is_compressed, open_bytes, open_te
 
 # Commas come late because they may be decimal marks, and spaces last because they occur in text.
 _SEPARATORS = "\t;|, "
+_LINE_ENDS = ("\n", "\r")
 _WIDE_CELL = 32  # bytes. Longer text counts as several cells.
 
 
@@ -37,7 +38,7 @@ def read_delimited(path: Path, options: ReadingOptions) -> list[SourceTable]:
     rows: list[list[str]] = []
     for row, text in _records(lines, separator, 0):
         rows += [row, *([] for _ in text[1:])]
-    if len(rows) > 2 and not lines[-1].endswith("\n") and len(rows[-1]) < len(rows[-2]):
+    if len(rows) > 2 and not lines[-1].endswith(_LINE_ENDS) and len(rows[-1]) < len(rows[-2]):
         rows.pop()  # A line that was cut short says nothing of the table's shape.
     heading = find_heading(rows, options, row_names=_may_have_row_names(lines, separator))
     body = rows[heading.start :]
@@ -211,7 +212,7 @@ def _regular_rows(path: Path, heading: Heading, width: int, separator: str, opti
                 comments += 1
             elif fits:
                 writer.writerow(row[:width] + [""] * (width - len(row)))
-            elif len(row) < named and not text[-1].endswith("\n"):
+            elif len(row) < named and not text[-1].endswith(_LINE_ENDS):
                 heading.notes.append(f"Left out line {line:,}, the last, which is cut short.")
             else:
                 raise ValueError(

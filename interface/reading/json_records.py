@@ -37,7 +37,7 @@ def _values(text: str) -> tuple[list, list[str]]:
         try:
             value, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            if values and "\n" not in text[position:]:
+            if values and not {"\n", "\r"} & set(text[position:]):
                 return values, [f"Left out line {error.lineno:,}, the last, which is cut short."]
             raise ValueError(f"line {error.lineno}, character {error.colno} is not JSON ({error.msg})") from None
         values.append(value)

@@ -53,11 +53,18 @@ def _empty_or_comment(frame: pd.DataFrame) -> np.ndarray:
             plain = texts[~marked]
             ruled = is_ours(first.name) or (len(plain) and pd.to_numeric(plain, errors="coerce").notna().all())
             comments = texts.str.match(r"[#%]+\s") & bool(ruled or frame.shape[1] == 1)
-            comments |= texts.str[1:].isin(plain) & (first.name in KEYS)
             disabled = first.isin(texts[marked & comments]).to_numpy()
+            if first.name in KEYS and texts[marked].str[1:].isin(plain).any():
+                disabled = disabled | _marked_among_their_own(first.astype(str), first.isin(texts[marked]))
     if bare.any():
         bare[bare] = frame.iloc[np.flatnonzero(bare), 1:].isna().all(axis=1)
     return bare if disabled is None else bare | disabled
+
+
+def _marked_among_their_own(labels: pd.Series, marked: pd.Series) -> np.ndarray:
+    """Rows such as `#P01` next to those of P01, which someone has commented out."""
+    others, bare = labels.mask(marked), labels.str[1:]
+    return (marked & ((bare == others.ffill()) | (bare == others.bfill()))).to_numpy()
 
 
 def _last_summaries(frame: pd.DataFrame) -> dict[int, str]:

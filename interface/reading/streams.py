@@ -33,7 +33,7 @@ def open_bytes(path: Path) -> Any:
 
 def open_text(path: Path, options: ReadingOptions) -> io.TextIOWrapper:
     """The file's text."""
-    return io.TextIOWrapper(open_bytes(path), encoding=options.encoding)
+    return io.TextIOWrapper(open_bytes(path), encoding=options.encoding, newline="")
 
 
 def chunks(path: Path) -> Iterator[bytes]:

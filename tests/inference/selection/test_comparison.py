@@ -226,7 +226,7 @@ def test_bad_input(models, options, words):
 
 @pytest.mark.parametrize(("delay", "noises", "modes"), [(1, (0.3, 0.3), 1), (4, (0.1, 1.0), 2)])
 def test_the_search_finds_the_delay_and_modes(delay, noises, modes):
-    search = sm.search_models(tracking(runs=2, delay=delay, noises=noises), modes=[1, 2, 3], contexts=["none", "sizes"])
+    search = sm.search_models(tracking(delay=delay, noises=noises), modes=[1, 2, 3], contexts=["none", "sizes"])
     assert (search.structure.modes, search.structure.delay, search.structure.lags) == (modes, delay, 1)
     assert search.model.mode_count == modes and search.name in search.table.index
 

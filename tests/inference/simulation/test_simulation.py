@@ -170,7 +170,7 @@ def test_a_seed_fixes_the_result(pilot):
         ("lag(wind, 1)", {"plant": LAG}, "'wind'"),
         ("lag(error, 1)", {"plant": [LAG, LAG]}, "2 axes"),
         ("lag(error, 1)", {"plant": LAG, "reference": "sines"}, "reference must"),
-        ("lag(error, 1)", {"plant": LAG, "replicates": 10**7}, "over the limit"),
+        ("lag(error, 1)", {"plant": LAG, "replicates": 10**7}, "above the limit"),
         ("lag(error, 1)", {"plant": LAG, "like": recording(error=0.0, control=0.0), "seconds": 5}, "leave out"),
         ("lag(error, 1)", {"plant": LAG, "like": recording(3, error=0.0, control=0.0)}, "to start from"),
         (

@@ -3,6 +3,7 @@
 import dataclasses
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
@@ -20,6 +21,11 @@ def without_changes_since_format_1(summary, expected):
     """A run's end no longer shortens a stay, and a chance that holds only at the mean context says so."""
     stays = expected.index[expected.index.str.startswith("dwell_time")]
     assert (summary.loc[stays, "estimate"] > expected.loc[stays, "estimate"]).all()
+    # A choice's gains were centred, and are now log odds against the first category.
+    choices = expected.index[expected.index.str.startswith("gains_side")]
+    first = expected.loc[choices.str.replace("right", "left"), "estimate"].to_numpy()
+    np.testing.assert_allclose(summary.loc[choices, "estimate"], expected.loc[choices, "estimate"] - first, atol=1e-7)
+    stays = stays.append(choices)
     return summary.drop(stays).replace({"note": {"at the mean context": ""}}), expected.drop(stays)
 
 
