@@ -40,9 +40,11 @@ from .inference.simulation.pilots import simulated_study as simulated_study
 from .inference.simulation.simulate import simulate as simulate
 from .models.data.runs import Runs as Runs
 from .models.families.categorical import Categorical as Categorical
+from .models.families.log_normal import LogNormal as LogNormal
 from .models.families.normal import Normal as Normal
 from .models.families.normal import StudentT as StudentT
 from .models.families.ordinal import Ordinal as Ordinal
+from .models.families.poisson import Poisson as Poisson
 from .models.model import Model as Model
 from .models.plants.dynamics import FlyingBrick as FlyingBrick
 from .models.plants.dynamics import LinearPlant as LinearPlant

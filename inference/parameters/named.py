@@ -39,6 +39,9 @@ class Parameters:
                 self._add(family.named(layout.blocks_of(response), naming), [response], own)
         self._add(chain_parameters(layout.blocks[0], layout.moves, naturals), [])
 
+    def __reduce__(self) -> tuple:
+        return Parameters, (self.layout,)
+
     def _add(self, named: Mapping[str, Parameter], responses: list[str], ending: str = "") -> None:
         for name, parameter in named.items():
             if name in self.named:
