@@ -39,6 +39,7 @@ from .inference.simulation.pilots import simulated_pilots as simulated_pilots
 from .inference.simulation.pilots import simulated_study as simulated_study
 from .inference.simulation.simulate import simulate as simulate
 from .models.data.runs import Runs as Runs
+from .models.families.beta import Beta as Beta
 from .models.families.categorical import Categorical as Categorical
 from .models.families.log_normal import LogNormal as LogNormal
 from .models.families.normal import Normal as Normal

@@ -119,3 +119,23 @@ CASES = {
     ),
     "poisson": Case(sm.Poisson("y", TERMS), {"gains": 1.5 * GAINS}, count),
 }
+
+PRECISION, END_ODDS = np.array([12.0, 6.0]), np.array([[0.05, 0.02], [0.03, 0.1]])
+
+
+def slider(frame, mode):
+    logit, place = 1.5 * predictor(frame, mode), (frame["y"].to_numpy() + 2) / 12
+    low, inside, high = special.softmax(
+        np.outer([-1, 0, 1], logit) + np.log(np.insert(END_ODDS[mode], 1, 1))[:, None], 0
+    )
+    shape = stats.beta(PRECISION[mode] * special.expit(logit), PRECISION[mode] * special.expit(-logit))
+    mass = np.select([place == 0, place == 1], [low, high])
+    score = np.log(np.where(mass > 0, mass, inside * shape.pdf(place) / 12))
+    return np.where(place == 0, 0, low + inside * shape.cdf(place)), mass, score
+
+
+CASES["beta"] = Case(
+    sm.Beta("y", TERMS, limits=(-2, 10), resolution=0),
+    {"gains": 1.5 * GAINS, "precision": PRECISION, "end_odds": END_ODDS},
+    slider,
+)
