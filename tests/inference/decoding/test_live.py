@@ -91,6 +91,16 @@ def test_trust_trials_equal_the_batch_and_predict_the_next_choice():
         decoder.update(ahead, object="vase", intervened=0)
 
 
+def test_blank_outcomes_are_read_live_as_in_the_batch():
+    frame = sm.simulated_trust_study(8, 12).frame
+    runs = sm.read_runs(frame.assign(outcome=frame["outcome"].mask(frame["intervened"] == 1)))
+    fit, one = sm.fit(sm.trust_model(outcome="outcome"), runs), runs.select(operator=runs.operators[0])
+    assert one.frame["outcome"].iloc[:-1].isna().any()
+    assert feed(sm.LiveDecoder(fit), one)[-1].evidence[None] == pytest.approx(
+        sm.score(fit, one)["log_likelihood"].item()
+    )
+
+
 def test_memory_is_constant_and_a_wild_value_passes(pilots):
     decoder, sizes = sm.LiveDecoder(pilots["pilot_1"]), []
     tracemalloc.start()
