@@ -1,7 +1,7 @@
 """Partial pooling on recordings and on simulated pilots: python benchmarks/population.py FOLDER [--only PART ...]
 
-FOLDER holds `slider_first_order.csv.gz`, `slider_second_order.csv.gz` and `two_axis_reaching.csv.gz`. The part
-`growth` times simulated studies of more and more people. It needs no data but a quiet machine, and runs only if named.
+FOLDER holds `slider_first_order.csv.gz` and `slider_second_order.csv.gz`. The part `growth` times simulated studies of
+more and more people. It needs no data but a quiet machine, and runs only if named.
 """
 
 import argparse
@@ -84,22 +84,6 @@ def short(args: argparse.Namespace) -> None:
             held_out(f"{title}, {name}", MODELS[name](), runs)
 
 
-def slider(args: argparse.Namespace) -> None:
-    """Convergence on the training runs."""
-    for title, runs in sliders(args):
-        for name in args.models:
-            population = sampled(f"{title}, {name}", MODELS[name](), runs.select(split="train"), **args.options)
-            scores = sm.score(population, runs.select(split="test"))
-            print(f"  held out: {scores['log_likelihood'].sum() / scores['samples'].sum():.3f} a sample", flush=True)
-
-
-def reaching(args: argparse.Namespace) -> None:
-    """Many people on two axes."""
-    runs = sm.read_runs(args.folder / "two_axis_reaching.csv.gz", dt=DT)
-    for name in args.models:
-        sampled(f"reaching, {name}", MODELS[name](), runs, **args.options)
-
-
 def growth(args: argparse.Namespace) -> None:
     """Time against people, with two training runs of 30 s each. The first, tiny study loads the kernels."""
     for people in (2, 4, 8, 16, 32):
@@ -109,17 +93,17 @@ def growth(args: argparse.Namespace) -> None:
 
 def main() -> None:
     """Run the parts asked for."""
-    parts = {part.__name__: part for part in (short, slider, reaching, growth)}
+    parts = {part.__name__: part for part in (short, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?")
-    parser.add_argument("--only", nargs="+", choices=parts, default=["short", "slider", "reaching"])
+    parser.add_argument("--only", nargs="+", choices=parts, default=["short"])
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--plants", nargs="+", choices=["first", "second"], default=["first", "second"])
     parser.add_argument("--draws", type=int)
     parser.add_argument("--target-accept", type=float, help="run the chains once, at this rate")
     args = parser.parse_args()
     if args.folder is None and args.only != ["growth"]:
-        parser.error("every part but growth needs the folder of recordings")
+        parser.error("short needs the folder of recordings")
     args.options = {name: value for name in ("draws", "target_accept") if (value := getattr(args, name))}
     warnings.filterwarnings("ignore", category=UserWarning)  # The same diagnostics are printed.
     for name in args.only:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from steersman.inference.hierarchy.levels import Choice, EffectTerms
 from steersman.inference.parallel.resuming import Ledger, Workers
 from steersman.inference.results.estimate import checked_runs
 from steersman.inference.selection.comparison import Comparison, cross_validated
@@ -39,7 +40,10 @@ def cross_validate(
     runs: Runs,
     *,
     leave_out: str = "auto",
-    pooling: str = "auto",
+    pooling: str | Mapping[str, str] = "auto",
+    runs_vary: Choice = True,
+    operators_vary: Choice | None = None,
+    effects: EffectTerms | None = None,
     folds: int | None = None,
     method: str = "short",
     seed: int | None = 0,
@@ -54,7 +58,9 @@ def cross_validate(
         leave_out: "runs", "operators", or the "future" of each run. By default pooled people are left out whole, and
             a person fitted alone loses runs, or the future of their only run.
         pooling: "none" gives each operator their own fit and adds up the scores; "complete" makes one fit for all.
-            By default people are pooled if the median one has under 200 samples.
+            By default people are pooled if the median one has under 200 samples. "partial" makes a population, and
+            `{name: "partial"}` does so for some candidates only, with complete pooling for the rest.
+        runs_vary, operators_vary, effects: As in `sample`. The methods without chains leave the variation of runs out.
         folds: At most this many: by default 5, or 10 when leaving out operators.
         method: What predictions are averaged over: one "short" NUTS chain from the optimum, full checked "nuts", the
             "laplace" approximation, or nothing but the "point" estimate.
@@ -64,7 +70,8 @@ def cross_validate(
     if not isinstance(models, Mapping) or not models:
         raise ValueError(f"expected models by name, as in {{'a': model_a, 'b': model_b}}, not {type(models).__name__}")
     limits.check("models to compare", len(models), MOST_CANDIDATES)
-    options = ComparisonOptions(leave_out=leave_out, pooling=pooling, folds=folds, method=method, seed=seed)
+    levels: dict[str, Any] = {"runs_vary": runs_vary, "operators_vary": operators_vary, "effects": effects}
+    options = ComparisonOptions(leave_out=leave_out, pooling=pooling, folds=folds, method=method, seed=seed, **levels)
     ledger = _ledger(folder, executor, cores, progress)
     return cross_validated(CrossValidation(models, checked_runs(runs), options, ledger), models)
 

@@ -23,7 +23,9 @@ from steersman.storage.folder import Folder
 from steersman.storage.store import Store
 
 # What the commands write beside fits, and so what goes out of date when the fits change.
-TABLES = tuple(f"{name}.csv" for name in ("summary", "operators", "initial", "transition", "observation", "forecast"))
+TABLES = tuple(
+    f"{name}.csv" for name in ("summary", "operators", "effects", "initial", "transition", "observation", "forecast")
+)
 
 
 class Study(dict):

@@ -77,8 +77,8 @@ def effective_draw(frames: list[pd.DataFrame], params: Any) -> Measured:
     """Seconds per effective draw of the worst parameter, over the whole of the second call in the process."""
     model = sm.paper_controller()
     with warnings.catch_warnings(action="ignore"):
-        sm.sample(model, sm.read_runs(frames[0]))
+        sm.sample(model, sm.read_runs(frames[0]), runs_vary=False)
         runs, start = sm.read_runs(frames[1]), time.perf_counter()
-        posterior = sm.sample(model, runs)
+        posterior = sm.sample(model, runs, runs_vary=False)
     seconds = time.perf_counter() - start
     return Measured(seconds / posterior.diagnostics.ess_bulk, float(np.mean(posterior.params["noise"][..., -1])))

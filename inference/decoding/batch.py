@@ -1,13 +1,12 @@
 """Evaluation and decoding on any runs. With a posterior, every result is averaged over its draws."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from steersman.inference.kernels.likelihood import Smoothed
+from steersman.inference.decoding.mixture import AFTER, BEFORE, WHOLE, Mixture
 from steersman.inference.problem import Problem
 from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate
 from steersman.models import checks, limits
@@ -21,29 +20,21 @@ _DIMENSIONS = {
     "log_likelihood": ("sample",),
     "path": ("sample",),
 }
-_BATCH = 2_000_000  # draws times samples held at once
-
-
-def predictive_density(problem: Problem, points: np.ndarray) -> np.ndarray:
-    """The log of each sample's one-step predictive density, averaged over the points."""
-    if len(points) == 1:
-        return problem.evidence(points)[0]
-    total = np.full(problem.samples, -np.inf)
-    for batch in np.array_split(points, min(len(points), math.ceil(len(points) * problem.samples / _BATCH))):
-        evidence = problem.evidence(batch)
-        top = np.maximum(evidence.max(axis=0), -1e300)
-        with np.errstate(divide="ignore"):
-            total = np.logaddexp(total, top + np.log(np.exp(evidence - top).sum(axis=0)))
-    return total - math.log(len(points))
+_KNOWS = {"predicted": BEFORE, "filtered": AFTER, "smoothed": WHOLE, "switches": WHOLE}
 
 
 def row_scores(estimate: Estimate, runs: Runs, draws: int = DRAWS) -> tuple[Runs, np.ndarray]:
     """The runs at the estimate's rate, and each row's predictive log density: NaN where it is not scored."""
     runs, parts = checked_estimate(estimate).parts(runs)
-    scores = np.full(len(runs.frame), np.nan)
+    return runs, scores_of(parts, len(runs.frame), draws)
+
+
+def scores_of(parts: list[tuple[Estimate, Problem]], rows: int, draws: int = DRAWS) -> np.ndarray:
+    """The same from an estimate's parts, in a frame with this many rows."""
+    scores = np.full(rows, np.nan)
     for own, problem in parts:
-        scores[problem.rows] = np.where(problem.scored, predictive_density(problem, own.draws(draws)), np.nan)
-    return runs, scores
+        scores[problem.rows] = np.where(problem.scored, Mixture(own, problem, draws).log_density(), np.nan)
+    return scores
 
 
 def by_run(runs: Runs, values: np.ndarray) -> np.ndarray:
@@ -121,10 +112,19 @@ def _decoded(
     fit: Estimate, problem: Problem, wanted: list[str], paths: int, draws: int, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """`decode`'s arrays, each with the samples first."""
-    fields = ["evidence" if name == "log_likelihood" else name for name in wanted if name != "path"]
-    arrays = _averaged(problem, fit.draws(draws), fields) if fields else {}
-    if "evidence" in arrays:
-        arrays["log_likelihood"] = arrays.pop("evidence")
+    mixture, arrays = Mixture(fit, problem, draws), dict[str, np.ndarray]()
+    fields = [name for name in wanted if name in _KNOWS]
+    # One point's evidence comes with the same pass.
+    along = ["evidence"] * ("log_likelihood" in wanted and len(mixture.points) == 1)
+
+    def passed(point: np.ndarray) -> dict[str, np.ndarray]:
+        found = problem.smooth(point, *fields, *along)
+        return {name: getattr(found, name) for name in (*fields, *along)}
+
+    if fields or along:
+        arrays = mixture.mean(passed, {name: _KNOWS[name] for name in fields})
+    if "log_likelihood" in wanted:
+        arrays["log_likelihood"] = arrays.pop("evidence") if along else mixture.log_density()
     if "path" in wanted:
         arrays["path"] = problem.viterbi(fit.points.mean(axis=0))
     if paths:
@@ -141,17 +141,3 @@ def drawn_paths(
         passed = problem.smooth(point, "smoothed", "switches")
         for _ in share:
             yield problem.draw_path(passed, rng)
-
-
-def _averaged(problem: Problem, points: np.ndarray, fields: list[str]) -> dict[str, np.ndarray]:
-    """Running means, so that memory does not grow with the draws."""
-    first: Smoothed = problem.smooth(points[0], *fields)
-    totals = {name: getattr(first, name) for name in fields}
-    if len(points) == 1:
-        return totals
-    for point in points[1:]:
-        passed = problem.smooth(point, *fields)
-        for name, total in totals.items():
-            (np.logaddexp if name == "evidence" else np.add)(total, getattr(passed, name), out=total)
-    count = len(points)
-    return {name: total - math.log(count) if name == "evidence" else total / count for name, total in totals.items()}

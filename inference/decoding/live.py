@@ -58,7 +58,10 @@ class LiveDecoder:
         """Start a new run, with no history and no evidence."""
         self._clock = LiveClock(self._dt, self._steps)
         self._evidence, self._leader = dict.fromkeys(self._filters, 0.0), None
-        self.interrupt()
+        self._labelled = False
+        for each in self._filters.values():
+            each.reset()
+        self.reading = self._reading()
 
     def interrupt(self) -> None:
         """Mark a gap, keeping the evidence. Samples with a `time` or a `trial` show their own gaps."""
@@ -70,11 +73,14 @@ class LiveDecoder:
         """Take the next sample, as a mapping or as keywords. None, NaN and "NA" are missing values.
 
         With a `time` in seconds, samples may be dropped or come faster than the fit's rate. Without one, each is taken
-        to follow the last at that rate. `error` defaults to `reference - output`.
+        to follow the last at that rate. `error` defaults to `reference - output`. A run's first sample gives the
+        labels that have effects.
         """
         sample = _merged(sample, signals)
         values = {name: each.read(sample) for name, each in self._filters.items()}
-        ticks = self._clock.take(sample)
+        for each in () if self._labelled else self._filters.values():
+            each.label(sample)
+        ticks, self._labelled = self._clock.take(sample), True
         if not ticks:
             self.reading = replace(self.reading, used=False)
             return self.reading

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steersman.inference.decoding.mixture import counted, log_weights
 from steersman.inference.encoding.design import Design
 from steersman.inference.kernels import terms as machine
 from steersman.inference.problem import Problem
@@ -24,7 +25,8 @@ class LiveFilter:
 
     def __init__(self, fit: Estimate, draws: int) -> None:
         self.model, self._layout, self._encoding = fit.model, fit.layout, fit.encoding
-        self._natural = np.ascontiguousarray(fit.layout.natural(fit.draws(draws)))
+        self._fit, self._draws = fit, draws
+        self._natural = np.ascontiguousarray(fit.layout.natural(fit.run_draws(draws)))
         designer = fit.encoding.designer
         self._program = program = designer.program
         self._code, self._numbers = program.code, np.array(program.numbers, dtype=float)
@@ -41,11 +43,21 @@ class LiveFilter:
         design = Design(self._terms, _ONLY_ROW, np.ones(1, dtype=bool), self._unseen[None])
         self._likelihood = Problem(fit.layout, design).likelihood
         self._stride = math.ceil(len(self._natural) / _PREDICTING)
-        self._few = self._natural[:: self._stride].copy()
         self._blocks = {name: fit.layout.blocks_of(name) for name in fit.model.responses}
         self._code_of = lru_cache(maxsize=1024)(self._look_up)
         self._carry = np.zeros((len(self._natural), fit.layout.modes))
+        self.reset()
+
+    def reset(self) -> None:
+        """Start a new run."""
+        self._totals, self._weights = np.zeros(len(self._natural)), np.full(len(self._natural), 1 / len(self._natural))
         self.interrupt()
+
+    def label(self, sample: Mapping[str, Any]) -> None:
+        """Take a run's labels, such as its condition, from its first sample."""
+        if self._fit.variability is not None and self._fit.variability.acting.any():
+            points = self._fit.given(pd.DataFrame([dict(sample)])).run_draws(self._draws)
+            self._natural = np.ascontiguousarray(self._layout.natural(points))
 
     def interrupt(self) -> None:
         """Forget the history, as at a run's start or a gap."""
@@ -55,7 +67,7 @@ class LiveFilter:
     @property
     def probabilities(self) -> np.ndarray:
         """P(mode now | samples so far), or NaN if the latest sample lacked the model's terms."""
-        return np.exp(self._carry).mean(axis=0) if self._running else np.full(self._carry.shape[1], np.nan)
+        return self._weights @ np.exp(self._carry) if self._running else np.full(self._carry.shape[1], np.nan)
 
     def read(self, sample: Mapping[str, Any], *, complete: bool = True) -> tuple[list[float], np.ndarray]:
         """A sample's signals and responses as numbers. It changes nothing, so a refused sample leaves no trace."""
@@ -99,17 +111,28 @@ class LiveFilter:
         self._running = bool(usable)
         if not usable or np.isnan(responses).all():
             return math.nan
-        return float(np.logaddexp.reduce(evidence)) - math.log(len(evidence))
+        density = float(evidence.max() + math.log(self._weights @ np.exp(evidence - evidence.max())))
+        if self._fit.learns:
+            self._totals += counted(evidence)
+            weights = np.exp(log_weights(self._totals, self._totals.mean(), self._totals.var()))
+            self._weights = weights / weights.sum()
+        return density
 
     def predict(self, signals: list[float]) -> dict[str, Any]:
         """Each response at the next sample: its mean, or each category's probability."""
         present, ahead = self._evaluate(signals), self._carry[:: self._stride].copy()
-        self._filter(self._few, self._unseen, ahead, not self._running)
-        shares = np.exp(ahead) / len(ahead) * (1.0 if not self._running or present[self._contexts].all() else np.nan)
+        few, weights = self._natural[:: self._stride], self._weights[:: self._stride, None]
+        self._filter(few, self._unseen, ahead, not self._running)
+        shares = (
+            np.exp(ahead)
+            * weights
+            / weights.sum()
+            * (1.0 if not self._running or present[self._contexts].all() else np.nan)
+        )
         predictor = Predictor(self._layout, np.where(present[:, None], self._terms, np.nan), self._unseen[None])
         predictions = dict[str, Any]()
         for name, blocks in self._blocks.items():
-            means = blocks[0].family.mean(blocks[0], predictor.laws(blocks, self._few)[:, 0])
+            means = blocks[0].family.mean(blocks[0], predictor.laws(blocks, few)[:, 0])
             mixed = (shares.ravel() @ means.reshape(shares.size, -1)).tolist()
             predictions[name] = dict(zip(blocks[0].outcomes, mixed, strict=True)) if blocks[0].outcomes else mixed[0]
         return predictions

@@ -1,6 +1,7 @@
 """Point estimates: the maximum of the posterior, or of the likelihood."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ import numpy as np
 from steersman.inference.em.conclusion import conclude
 from steersman.inference.em.search import RIVALRY, Climb, Climber, distinct, in_rank, search
 from steersman.inference.encoding.encoding import encode
+from steersman.inference.hierarchy.levels import Choice, Levels
+from steersman.inference.hierarchy.units import has_several_runs
+from steersman.inference.hierarchy.widening import widened
 from steersman.inference.parallel.threads import small_algebra
 from steersman.inference.parameters.default_prior import prior_of
 from steersman.inference.parameters.labels import Labels
@@ -36,6 +40,7 @@ def fit(
     model: Model,
     runs: Runs,
     *,
+    runs_vary: Choice = True,
     seed: int | None = 0,
     starts: int | None = None,
     start: Estimate | None = None,
@@ -47,6 +52,8 @@ def fit(
     """Fit one model to all the runs, by generalised EM from many starts.
 
     Args:
+        runs_vary: Widen the standard errors for how an operator's runs differ, if they have several. The optimum stays
+            the same. Names such as `["noise"]` say which parameters differ.
         starts: Exactly this many random starts. By default the search goes on until it stops finding better optima.
         start: Instead of searching, climb from the parameters of this fit, and from its rival optima.
         iterations: The most steps for any start.
@@ -55,12 +62,14 @@ def fit(
     with small_algebra():
         problem = training_problem(model, runs)
         options: dict[str, Any] = {"starts": starts, "start": start, "iterations": iterations, "method": method}
-        return fit_problem(problem, seed=seed, cores=cores, progress=progress, **options)
+        runs_vary = Levels.of(runs_vary=runs_vary).runs_vary
+        return fit_problem(problem, runs_vary=runs_vary, seed=seed, cores=cores, progress=progress, **options)
 
 
 def fit_problem(
     problem: Problem,
     *,
+    runs_vary: Choice = False,
     seed: int | None = 0,
     starts: int | None = None,
     start: Estimate | np.ndarray | None = None,
@@ -98,7 +107,10 @@ def fit_problem(
             "or a mode's noise shrinks to nothing (use fewer modes, or set the emission's `resolution`)"
         )
 
-    return conclude(problem, optima, labels, part)
+    found = conclude(problem, optima, labels, part)
+    if not (runs_vary and layout.free and has_several_runs(design)):
+        return found
+    return replace(found, root=widened(problem, found.point, found.root, runs_vary), runs_vary=True)
 
 
 def _spread(samples: int) -> np.ndarray:

@@ -121,7 +121,11 @@ def search(
             tried = sorted(
                 parallel(lambda point: climber.climb(point, _ROUGH, _TRIAL_STEPS), points), key=lambda c: -c.value
             )
-            finished = list(parallel(finish, tried[: len(tried) // 3]))
+            leaders, rest = tried[: len(tried) // 3], tried[len(tried) // 3 :]
+            # Where the best optimum is easy to find, it fills the leading places and would hide its rivals.
+            arrived = distinct([each for each in rest if each.status == climbing.CONVERGED])
+            leaders += [each for each in arrived if _SAME < leaders[-1].value - each.value < RIVALRY]
+            finished = list(parallel(finish, leaders))
             if not distinct(finished):
                 finished = list(parallel(finish, tried))
             bar.update(len(points))

@@ -13,7 +13,7 @@ import pandas as pd
 from steersman.inference.encoding import moments
 from steersman.inference.encoding.design import Design, Designer
 from steersman.inference.encoding.leaks import refuse_leaks
-from steersman.inference.encoding.resolving import at_rate, levels_of, resolve, vocabulary_of
+from steersman.inference.encoding.resolving import at_rate, levels_of, model_vocabulary, resolve
 from steersman.inference.encoding.rounding import flatten_rounding
 from steersman.inference.encoding.scaling import Baseline, Basis, size_basis, softmax_basis
 from steersman.inference.families.family import family_of
@@ -120,7 +120,7 @@ def _designer(model: Model, frame: pd.DataFrame, dt: float | None) -> Designer:
             if emission.ORDERED and not ordered and isinstance(found[-1], str):
                 raise ValueError(f"the ratings in {name!r} are text; give their order with `categories`")
             categories[name] = found
-    return Designer(model, vocabulary_of(model, frame, dt), categories)
+    return Designer(model, model_vocabulary(model, frame, dt), categories)
 
 
 def _encoding(designer: Designer, design: Design, frame: pd.DataFrame, grids: Mapping[str, float]) -> Encoding:

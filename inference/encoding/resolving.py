@@ -38,19 +38,32 @@ def at_rate(model: Model, dt: float | None) -> Model:
     return _reworded(model, convert)
 
 
-def vocabulary_of(model: Model, frame: pd.DataFrame, dt: float | None) -> Vocabulary:
-    """The levels of the discrete columns that the terms read, and the means of the centred ones."""
+def model_vocabulary(model: Model, frame: pd.DataFrame, dt: float | None) -> Vocabulary:
     declared = {each.response: each.categories for each in model.emissions if isinstance(each, Discrete)}
-    levels, means = {name: values for name, values in model.categories.items() if values}, {}
-    for name in dict.fromkeys(name for term in model.terms for name in syntax.columns_in(term)):
+    return vocabulary_of(model.terms, frame, dt, model.categories, declared)
+
+
+def vocabulary_of(
+    terms: Sequence[str],
+    frame: pd.DataFrame,
+    dt: float | None,
+    categories: Mapping[str, Sequence],
+    responses: Mapping[str, Sequence | None] | None = None,
+) -> Vocabulary:
+    """The levels of the discrete columns that the terms read, and the means of the centred ones.
+
+    `categories` are as in a model, and `responses` holds those that its emissions declare.
+    """
+    levels, means, declared = {name: values for name, values in categories.items() if values}, {}, responses or {}
+    for name in dict.fromkeys(name for term in terms for name in syntax.columns_in(term)):
         values = column_in(frame, name)
-        if name not in levels and name in model.categories:
+        if name not in levels and name in categories:
             levels[name] = declared.get(name) or _levels_with_empty(frame, name)
         if name not in levels and not pd.api.types.is_numeric_dtype(values):
             found = declared.get(name) or levels_of(values)
             if any(isinstance(level, str) for level in found):
                 levels[name] = found
-    for node in (node for term in model.terms if "centred" in term for node in ast.walk(syntax.parse(term))):
+    for node in (node for term in terms if "centred" in term for node in ast.walk(syntax.parse(term))):
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "centred":
             name = str(syntax.column_of(node.args[0]))
             means[name] = float(np.nanmean(numbers_of(frame[name]))) if frame[name].count() else 0.0
@@ -129,7 +142,7 @@ def _pruned(model: Model, runs: Runs) -> Model:
     present = {*runs.frame.columns, *essential}
     model = _reworded(model, lambda terms: [term for term in terms if present.issuperset(syntax.columns_in(term))])
 
-    program = Program(vocabulary_of(model, runs.frame, runs.dt))
+    program = Program(model_vocabulary(model, runs.frame, runs.dt))
     every = [*model.contexts, *(terms for each in model.emissions for terms in (each.terms, each.sizes) if terms)]
     lists = {tuple(terms): program.add_regression(terms) for terms in every}
     values = evaluate_terms(program, runs.frame, runs.stretches)
@@ -137,6 +150,8 @@ def _pruned(model: Model, runs: Runs) -> Model:
     kept = {}
     for terms, columns in lists.items():
         chosen = [values[output] for output in columns.outputs]
+        if any(terms == each.sizes != each.terms for each in model.emissions):
+            chosen = list(np.abs(chosen))
         rows = np.flatnonzero(np.logical_and.reduce([np.isfinite(column) for column in chosen]))
         dropped = moments.redundant(moments.triangle(chosen, rows)[:, 1:]) if len(rows) > 2 * len(chosen) else []
         kept[terms] = list(dict.fromkeys(term for index, term in enumerate(columns.terms) if index not in dropped))

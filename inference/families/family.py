@@ -39,6 +39,7 @@ class Extra:
         by_mode: False if the modes always share it.
         held: Its natural value, if the family itself fixes it.
         named: False if users read it only through another parameter.
+        joint: True if its prior is among those of `gain_priors`.
         shared_as, shift: Blocks of other responses with this key share it, with natural values `shift` apart.
     """
 
@@ -57,6 +58,7 @@ class Extra:
     shared_as: Hashable = None
     shift: float = 0.0
     named: bool = True
+    joint: bool = False
 
     @property
     def size(self) -> int:

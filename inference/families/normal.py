@@ -21,6 +21,7 @@ from steersman.models.priors import VirtualCounts
 from steersman.models.terms.program import Columns
 
 _LEAST_DOF = 2.0  # Estimated degrees of freedom stay above it, so the noise has a variance.
+_SHARE_SPREAD = 0.8  # of the log of each part of a noise that has terms, around the mode's own level
 _NOISE = Link(
     lambda x, floor, xp: xp.sqrt(floor**2 + xp.exp(2 * x)),
     lambda value, floor: np.where(value > 0, 0.5 * log_or_zero(value**2 - floor**2, floor**2), np.nan),
@@ -67,13 +68,22 @@ class LinearLaw(Regression):
         )  # fmt: skip
         extras = [noise]
         if block.noise_columns and block.noise_basis:
-            # A full set of indicators already gives every sample a noise.
-            extras = [replace(noise, step=PLAIN, held=LOG_OF_ZERO if block.noise_columns.constant else None)]
             labels, offset = block.noise_columns.labels, np.log(unit * block.noise_basis.matrix.diagonal())
-            mean = median - math.log(len(labels))
-            extras.append(
-                Extra("noise_gains", EXP, mean, settings.noise_spread, dim="noise_term", labels=labels, offset=offset)
-            )
+            part = replace(noise, mean=median - math.log(1 + len(labels)), step=PLAIN, joint=True)
+            extras = [
+                # A full set of indicators already gives every sample a noise.
+                replace(part, held=LOG_OF_ZERO if block.noise_columns.constant else None),
+                Extra(
+                    "noise_gains",
+                    EXP,
+                    part.mean,
+                    part.spread,
+                    dim="noise_term",
+                    labels=labels,
+                    offset=offset,
+                    joint=True,
+                ),
+            ]
         if isinstance(block.emission, StudentT):
             fixed = block.emission.dof
             held = None if fixed is None else LOG_OF_ZERO
@@ -92,6 +102,11 @@ class LinearLaw(Regression):
     def gain_priors(self, block: Block) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         baseline, settings = block.baseline, block.model.prior
         assert settings
+        if joint := [extra for extra in block.extras if extra.joint]:
+            # A mode's whole noise may be far from the others', but no part of it is likely to vanish beside the rest.
+            mean = np.repeat([extra.mean for extra in joint], [extra.size for extra in joint])
+            covariance = settings.noise_spread**2 + _SHARE_SPREAD**2 * np.eye(len(mean))
+            yield np.concatenate([block.extras[extra] for extra in joint]), mean, np.linalg.inv(covariance)
         if settings.gain_sd is None:
             # Where smooth signals make the baseline's gains huge, a mode with no gains at all must stay within reach.
             limit = max(GAIN_LIMIT, 3 * np.abs(baseline.gains).max())

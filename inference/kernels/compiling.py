@@ -40,20 +40,22 @@ def entry(function: Callable) -> Any:
 
 
 @cache
-def compiled(function: Callable, signature: Any) -> Any:
+def compiled(function: Callable, signature: Any, reordered: bool = False) -> Any:
     """A function with C's calling convention, which has an `address`. It stays alive in this cache."""
     function.__qualname__ += f"_{SOURCE_HASH}"
-    return numba.cfunc(signature, cache=True, error_model="numpy")(function)
+    liberties = {"reassoc", "contract"} if reordered else False
+    return numba.cfunc(signature, cache=True, error_model="numpy", fastmath=liberties)(function)
 
 
-def linked(signature: Any) -> Callable[[Callable], Any]:
+def linked(signature: Any, reordered: bool = False) -> Callable[[Callable], Any]:
     """Compile a function once, as a named symbol that other kernels call.
 
     Numba otherwise copies a callee into every caller and optimises it again there, PyTensor's graphs included.
+    `reordered` lets sums be taken in any order, so that they can fill the vector registers.
     """
 
     def compile_symbol(function: Callable) -> Any:
-        address = compiled(function, signature).address
+        address = compiled(function, signature, reordered).address
         symbol = types.ExternalFunction(f"{function.__module__}.{function.__qualname__}", signature)
         llvm.add_symbol(symbol.symbol, address)
         return symbol

@@ -10,16 +10,19 @@ import pandas as pd
 from steersman.inference.operators.evidence import checked_candidates, conformed, row_evidence, run_evidence, run_labels
 from steersman.inference.operators.familiarity import refuse_other_units, trained_on, training_note
 from steersman.inference.results.estimate import DRAWS, Estimate, checked_runs
+from steersman.inference.results.population import Population
 from steersman.models.data.runs import KEYS, Runs
 
 if TYPE_CHECKING:
     from steersman.inference.operators.calibration import Calibration
 
+type Candidates = Mapping[Any, Estimate] | Population
+
 STRANGER = "none of these"
 
 
 def classify(
-    fits: Mapping[Any, Estimate],
+    fits: Candidates,
     runs: Runs,
     *,
     calibration: "Calibration | None" = None,
@@ -28,6 +31,8 @@ def classify(
     cores: int | None = None,
 ) -> pd.DataFrame:
     """Give each run to the candidate that predicts it best, on the samples that all of them can score.
+
+    The candidates are `{name: fit}`, or a population's operators.
 
     Returns `operator`, `run`, `predicted`, then each candidate's evidence: the run's log predictive density.
     `predicted` is missing for a run too short to score. A name that another column has gains " (candidate)".
@@ -38,12 +43,12 @@ def classify(
     Runs in other units than the training runs are refused, unless `check_units` is false. Runs that a candidate was
     trained on are warned of, and the table's `attrs` count them as `trained_on`.
     """
-    runs = _comparable(fits, runs, check_units)
+    fits, runs = _comparable(fits, runs, check_units)
     return _marked(_classified(fits, runs, calibration, draws, cores), fits, runs)
 
 
 def evidence_over_time(
-    fits: Mapping[Any, Estimate],
+    fits: Candidates,
     runs: Runs,
     *,
     calibration: "Calibration | None" = None,
@@ -52,7 +57,7 @@ def evidence_over_time(
     cores: int | None = None,
 ) -> pd.DataFrame:
     """What `classify` would say if each run stopped at each sample: its columns, with `time` (or `trial`, from 1)."""
-    runs = _comparable(fits, runs, check_units)
+    fits, runs = _comparable(fits, runs, check_units)
     evidence = row_evidence(_scorers(fits, calibration), runs, draws, cores)
     frame = evidence.runs.frame
     if "time" in frame:
@@ -63,7 +68,7 @@ def evidence_over_time(
 
 
 def cross_scores(
-    fits: Mapping[Any, Estimate],
+    fits: Candidates,
     runs: Runs,
     *,
     by: str = "operator",
@@ -76,7 +81,7 @@ def cross_scores(
     Compare within a row: some people are easier for every model to predict.
     """
     codes, labels = pd.factorize(run_labels(checked_runs(runs), by))
-    runs = _comparable(fits, runs, check_units)
+    fits, runs = _comparable(fits, runs, check_units)
     totals, samples = run_evidence(fits, runs, draws, cores)
     with np.errstate(invalid="ignore"):
         means = [totals[codes == code].sum(axis=0) / samples[codes == code].sum() for code in range(len(labels))]
@@ -84,7 +89,7 @@ def cross_scores(
 
 
 def confusion(
-    fits: Mapping[Any, Estimate],
+    fits: Candidates,
     runs: Runs,
     *,
     by: str = "operator",
@@ -95,7 +100,7 @@ def confusion(
 ) -> pd.DataFrame:
     """How many runs of each value of `by` (row) `classify` gives to each candidate (column)."""
     labels = run_labels(checked_runs(runs), by)
-    runs = _comparable(fits, runs, check_units)
+    fits, runs = _comparable(fits, runs, check_units)
     table = _classified(fits, runs, calibration, draws, cores)
     return _marked(count_answers(labels, table["predicted"], list(fits)), fits, runs)
 
@@ -112,11 +117,12 @@ def count_answers(labels: pd.Series, predicted: pd.Series, names: Sequence) -> p
     return pd.DataFrame(counts, rows, columns)
 
 
-def _comparable(fits: Mapping[Any, Estimate], runs: Runs, check_units: bool) -> Runs:
+def _comparable(fits: Candidates, runs: Runs, check_units: bool) -> tuple[Mapping[Any, Estimate], Runs]:
+    fits = fits.operators if isinstance(fits, Population) else fits
     runs = conformed(fits, runs)
     if check_units:
         refuse_other_units(fits, runs)
-    return runs
+    return fits, runs
 
 
 def _marked(table: pd.DataFrame, fits: Mapping[Any, Estimate], runs: Runs) -> pd.DataFrame:

@@ -1,7 +1,9 @@
 """Whether chains can be trusted, in numbers and in plain words."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,14 +13,20 @@ from steersman.models.notes import Note
 
 R_HAT_LIMIT = 1.01
 ESS_LIMIT = 400
+_FAILING = (1.05, 1.2)  # the R-hat above which there is no interval, for long chains and for the shortest
 
 
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
-    """`table` has ArviZ's `r_hat`, `ess_bulk` and `ess_tail` for each parameter that varies."""
+    """`table` has ArviZ's `r_hat`, `ess_bulk` and `ess_tail` for each parameter that varies.
+
+    Attributes:
+        limit: The R-hat above which tables give no interval.
+    """
 
     table: pd.DataFrame
     divergences: int
+    limit: float = math.inf
 
     @property
     def r_hat(self) -> float:
@@ -47,7 +55,12 @@ class Diagnostics:
             worst, count = self.table["r_hat"].idxmax(), int((self.table["r_hat"] > R_HAT_LIMIT).sum())
             problems["chains_disagree"] = (
                 f"The chains disagree on {count} parameter(s), most on {worst} (R-hat {self.r_hat:.3f}). "
-                "Do not rely on those intervals; take more draws, or use fewer modes."
+                + (
+                    f"Intervals are left empty for {len(self.failed)}; "
+                    if self.failed
+                    else "Their intervals are rough; "
+                )
+                + "take more draws, or use fewer modes."
             )
         if (fewest := min(self.ess_bulk, self.ess_tail)) < ESS_LIMIT:
             problems["few_draws"] = (
@@ -59,6 +72,11 @@ class Diagnostics:
             )
         return [Note(code, text) for code, text in problems.items()]
 
+    @cached_property
+    def failed(self) -> set[str]:
+        """The labels on which the chains disagree too much for an interval."""
+        return set(self.table.index[self.table["r_hat"] > self.limit])
+
     @property
     def ok(self) -> bool:
         return not self.problems
@@ -66,6 +84,11 @@ class Diagnostics:
     def __repr__(self) -> str:
         figures = f"R-hat at most {self.r_hat:.3f}, at least {self.ess_bulk:,.0f} effective draws"
         return f"The chains agree ({figures}, no divergences)." if self.ok else " ".join(self.problems)
+
+
+def chance_r_hat(draws: int) -> float:
+    """The R-hat that chains of this length must keep under. Short ones disagree by chance."""
+    return 1 + (R_HAT_LIMIT - 1) * max(1, 1000 / draws)
 
 
 def diagnose(labels: Sequence[str], draws: np.ndarray, divergences: int, cores: int | None = None) -> Diagnostics:
@@ -82,4 +105,5 @@ def diagnose(labels: Sequence[str], draws: np.ndarray, divergences: int, cores: 
     }
     with mapper(cores) as parallel:
         columns = dict(zip(checks, parallel(lambda check: check(), checks.values()), strict=True))
-    return Diagnostics(pd.DataFrame(columns, index=np.array(labels)[varying]), divergences)
+    limit = float(np.clip(chance_r_hat(draws.shape[1]), *_FAILING))
+    return Diagnostics(pd.DataFrame(columns, index=np.array(labels)[varying]), divergences, limit)

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from steersman.inference.encoding.design import Design
+from steersman.inference.encoding.effects import groups_of_samples
 from steersman.inference.encoding.encoding import Encoding, plain_encoding
 from steersman.inference.parameters.labels import Labels
 from steersman.inference.parameters.layout import Layout
@@ -20,6 +22,7 @@ from steersman.inference.results.entries import Entry, parameter_entries
 from steersman.inference.results.moves import is_tabular
 from steersman.inference.results.renumbering import Renumbering
 from steersman.inference.results.training import Training
+from steersman.inference.results.variability import Variability
 from steersman.models import checks
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
@@ -27,7 +30,8 @@ from steersman.models.notes import Note
 
 DRAWS = 200  # from a posterior, when averaging over it
 NOT_IDENTIFIED, FILTERED = "not identified", "hidden by a filter"
-_OF_A_LAW, _FROM_GAINS = ("gains", "noise", "noise_gains", "dof"), ("static_gain", "pole_radius", "pole_angle")
+_OF_A_LAW, FROM_GAINS = ("gains", "noise", "noise_gains", "dof"), ("static_gain", "pole_radius", "pole_angle")
+FROM_MOVES = ("time_in_mode", "dwell_time")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +44,7 @@ class Estimate:
         unidentified: Labels of the parameters that the training data cannot determine.
         filtered: The responses whose laws are hidden, because they were low-pass filtered after recording.
         training: What is remembered of the training runs, or None.
+        variability: How a new run's parameters differ from `points`, or None if they do not.
     """
 
     layout: Layout
@@ -50,6 +55,7 @@ class Estimate:
     unidentified = cast(tuple[str, ...], ())
     filtered = cast(tuple[str, ...], ())
     training = cast(Training | None, None)
+    variability = cast(Variability | None, None)
 
     @property
     def encoding(self) -> Encoding:
@@ -116,9 +122,9 @@ class Estimate:
         """Why the data support no number for an entry of the table, or "" if they do."""
         if entry in self._empty:
             return self._empty[entry]
-        if entry.name in _FROM_GAINS:
+        if entry.name in FROM_GAINS:
             return self._empty_laws.get(entry.cell[:-1], "")
-        return NOT_IDENTIFIED * (entry.name in ("time_in_mode", "dwell_time") and not self.modes_identified)
+        return NOT_IDENTIFIED * (entry.name in FROM_MOVES and not self.modes_identified)
 
     @cached_property
     def modes_identified(self) -> bool:
@@ -144,10 +150,10 @@ class Estimate:
     def _rows(self, probability: float) -> list[pd.DataFrame]:
         return [summaries.rows_of(self.entries, self.parameters.flat(self.points), probability)]
 
-    def _finished(self, table: pd.DataFrame) -> pd.DataFrame:
+    def _finished(self, table: pd.DataFrame, averaged: bool = True) -> pd.DataFrame:
         table = summaries.finished(table, self.why_empty)
         if not is_tabular(self.layout):
-            how = "average on the training runs" if self.averages_moves else "at the mean context"
+            how = "average on the training runs" if averaged and self.averages_moves else "at the mean context"
             moves = np.array([entry.name == "transition" for entry in table["entry"]], dtype=bool)
             table["note"] = table["note"].mask(moves & (table["note"] == "").to_numpy(), how)
         return table
@@ -222,18 +228,55 @@ class Estimate:
         """At most `count` evenly spaced points."""
         return self.points[np.linspace(0, len(self.points) - 1, min(count, len(self.points))).astype(int)]
 
+    def run_draws(self, count: int = DRAWS) -> np.ndarray:
+        """The same, each moved as a new run's would be. They are the same at every call."""
+        if self.variability is None or not self.variability.runs.spreads.size:
+            return self.draws(count)
+        chosen = np.linspace(0, len(self.points) - 1, min(count, max(len(self.points), DRAWS))).astype(int)
+        return self.points[chosen] + self.variability.runs.deviations(np.random.default_rng(0), chosen)
+
+    @property
+    def learns(self) -> bool:
+        """Whether a run has values of its own, which its earlier samples tell about."""
+        return bool(self.variability and (self.variability.stranger or self.variability.runs.spreads.size))
+
+    def given(self, labels: pd.DataFrame) -> "Estimate":
+        """For runs with the labels in this one row. Itself, if no label has an effect."""
+        if (variability := self.variability) is None or not variability.acting.any():
+            return self
+        points = self.points + variability.shift(variability.values(labels))
+        return Conditioned(self.layout, points, replace(variability, slopes=np.zeros_like(variability.slopes)))
+
     def on(self, runs: Runs) -> tuple[Runs, Problem]:
         """The runs at this estimate's rate, and their likelihood."""
         runs = self.encoding.conform(checked_runs(runs))
         return runs, Problem(self.layout, self.encoding.designer.design(runs))
 
     def parts(self, runs: Runs) -> "tuple[Runs, list[tuple[Estimate, Problem]]]":
-        """`on`, with the samples divided by the parameters that apply to them. Only a population has several parts."""
-        runs, problem = self.on(runs)
-        return runs, [(self, problem)]
+        """`on`, with the samples divided by the parameters that apply to them."""
+        runs = self.encoding.conform(checked_runs(runs))
+        return runs, self.parts_of(self.encoding.designer.design(runs))
+
+    def parts_of(self, design: Design) -> "list[tuple[Estimate, Problem]]":
+        """The same for a design of its own encoding."""
+        if self.variability is None or not self.variability.acting.any():
+            return [(self, Problem(self.layout, design))]
+        assert design.runs is not None
+        labels = design.runs.frame.reindex(columns=self.variability.effects.sources)
+        return [
+            (self.given(labels.iloc[design.rows[own[:1]]]), Problem(self.layout, design.take(own)))
+            for own in groups_of_samples(labels, design.rows)
+        ]
 
     def __repr__(self) -> str:
         return f"{self.headline}\n{self.params.data_vars}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Conditioned(Estimate):
+    """Draws that serve only to predict."""
+
+    variability: Variability | None = None
 
 
 def specify(model: Model, *, dt: float | None = None, **params: Any) -> Estimate:

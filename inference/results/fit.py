@@ -39,6 +39,7 @@ class Fit(Inferred):
         samples, unscored: How many samples were scored, and how many lacked a term or a response.
         switches: The expected number of moves, of shape (from, to); `starts` counts first samples by mode.
         moves: The average chances of moves. None if they are constant, or if the fit was saved in format 1.
+        runs_vary: Whether `root` allows for how runs differ.
     """
 
     root: np.ndarray
@@ -55,6 +56,7 @@ class Fit(Inferred):
     filtered: tuple[str, ...] = ()
     training: Training | None = None
     moves: Moves | None = None
+    runs_vary: bool = False
 
     @property
     def optimum(self) -> "Fit":

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
+from steersman.inference.results import stays, summaries
+from steersman.inference.results.entries import entries_of
 from steersman.inference.results.inferred import Inferred
 from steersman.inference.results.training import Training
+from steersman.inference.results.variability import Variability
 from steersman.models.notes import Note
 
 
@@ -18,6 +22,8 @@ class OperatorPosterior(Inferred):
     Attributes:
         who: Whose parameters these are, in words.
         inherited: The population's notes.
+        counts: Of a recorded operator's first samples and moves, as (draw, 1 + from, to).
+        failed: The labels on which the population's chains disagree too much for an interval.
     """
 
     chains: int
@@ -26,6 +32,9 @@ class OperatorPosterior(Inferred):
     unidentified: tuple[str, ...] = ()
     filtered: tuple[str, ...] = ()
     training: Training | None = None
+    variability: Variability | None = None
+    counts: np.ndarray | None = None
+    failed: tuple[str, ...] = ()
 
     @property
     def notes(self) -> list[Note]:
@@ -47,4 +56,15 @@ class OperatorPosterior(Inferred):
         return f"Partly pooled posterior of {self.layout.modes} mode(s) for {self.who}: {len(self.points):,} draws."
 
     def _rows(self, probability: float) -> list[pd.DataFrame]:
-        return super()._rows(probability) + self._law_rows(self.draws(1000), probability)
+        tables = super()._rows(probability) + self._law_rows(self.draws(1000), probability)
+        if self.counts is not None and len(self.counts):
+            (shares, dwell), modes = stays.of_counts(self.counts, self.dt), {"mode": self.model.mode_names}
+            endless = ~np.isfinite(dwell).all(axis=0)
+            rows = summaries.rows_of(entries_of("dwell_time", modes), np.where(endless, 0.0, dwell), probability)
+            tables.append(summaries.rows_of(entries_of("time_in_mode", modes), shares, probability))
+            tables.append(summaries.emptied(rows, np.where(endless, "never left", "")))
+        return tables
+
+    @property
+    def _failed(self) -> tuple[str, ...]:
+        return self.failed

@@ -1,31 +1,54 @@
 """The posterior of a population: its operators, its typical values, its spread, and what it expects of a stranger."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from steersman.inference.encoding.design import Design
+from steersman.inference.encoding.effects import groups_of_samples
+from steersman.inference.hierarchy.units import Units
 from steersman.inference.problem import Problem
 from steersman.inference.results import contrasts, summaries
 from steersman.inference.results import population_draws as variables
-from steersman.inference.results.diagnostics import Diagnostics
 from steersman.inference.results.entries import Entry, variable_entries
-from steersman.inference.results.estimate import Estimate, checked_runs
-from steersman.inference.results.members import Members, samples_by_member
+from steersman.inference.results.estimate import Conditioned, Estimate
 from steersman.inference.results.operator_posterior import OperatorPosterior
 from steersman.inference.results.renumbering import Renumbering
 from steersman.inference.results.sampled import Sampled, chains_in_words
 from steersman.inference.results.trees import arviz_tree
+from steersman.inference.results.variability import Variability
 from steersman.models import checks
-from steersman.models.data.runs import Runs, brief_list
+from steersman.models.data.runs import brief_list
 from steersman.models.notes import Note
 
 _FEW_OPERATORS = 5  # in a group
 _RARE = 0.01  # of an operator's samples
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class People(Estimate):
+    """A population's draws, as they predict: each run by its operator's values, and a stranger's by a newcomer's."""
+
+    sampled: variables.Draws
+
+    def parts_of(self, design: Design) -> list[tuple[Estimate, Problem]]:
+        assert design.runs is not None
+        labels, known, parts = (
+            design.runs.frame[["operator"]],
+            {str(name): name for name in self.sampled.units.operators},
+            [],
+        )
+        stranger = cache(lambda: self.sampled.newcomers(None))
+        for own in groups_of_samples(labels, design.rows):
+            name = known.get(str(labels["operator"].iloc[design.rows[own[0]]]))
+            draws = stranger() if name is None else self.sampled.operator(name)
+            parts += Conditioned(self.layout, *draws).parts_of(design.take(own))
+        return parts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,24 +58,23 @@ class Population(Sampled):
     `score`, `decode` and `residuals` give each run its own operator's parameters, and a stranger a new operator's.
 
     Attributes:
-        fit: The one model for everyone that the operators started from, and that numbers the modes.
-        statistics: The sampler's, each of shape (chain, draw).
-        usage: The expected number of each member's samples in each mode.
+        usage: The mean number of each unit's samples in each mode.
     """
 
-    members: Members
     sampled: variables.Draws
-    statistics: Mapping[str, np.ndarray]
-    diagnostics: Diagnostics = field()
     usage: np.ndarray
 
     @cached_property
     def operators(self) -> dict[Any, OperatorPosterior]:
-        """Each operator's posterior. If anyone was in several conditions, the keys are (operator, condition)."""
+        """Each operator's posterior. If anyone was in several groups of `by`, the keys are (operator, group)."""
         return {
-            key: self._posterior(np.ascontiguousarray(self.sampled.members[:, position]), f"operator {key!r}")
-            for position, key in enumerate(self.members.keys)
+            (name, group) if self.sampled.repeated else name: self._member(name, group)
+            for name, group in self.sampled.members
         }
+
+    @cached_property
+    def variability(self) -> Variability:  # type: ignore[override]
+        return self.sampled.newcomers(None)[1]
 
     @property
     def individual(self) -> OperatorPosterior:
@@ -60,7 +82,7 @@ class Population(Sampled):
 
     @property
     def breakdown(self) -> dict[Any, Estimate]:
-        groups = {"(typical)" if each is None else f"(typical, {each})": each for each in self.members.groups}
+        groups = {"(typical)" if each is None else f"(typical, {each})": each for each in self._units.groups}
         people = {
             ", ".join(map(str, key)) if isinstance(key, tuple) else key: own for key, own in self.operators.items()
         }
@@ -68,48 +90,40 @@ class Population(Sampled):
 
     def new_operator(self, group: Any = None) -> OperatorPosterior:
         """Someone not yet seen, from this group or from any. Each draw is a different person."""
-        position = None if group is None else self._group(group)
-        return self._posterior(self.sampled.newcomers(position), f"a new operator{self._within(group)}")
+        group = self._group(group)
+        return self._posterior(
+            *self.sampled.newcomers(group), f"a new operator{self._within(group)}", self._typical_in(group)
+        )
 
     def typical_operator(self, group: Any = None) -> OperatorPosterior:
         """The population's own values, around which people vary."""
-        if group is None and self.members.by is not None:
-            raise ValueError(f"each {self.members.by} has a typical operator; name one of {self.members.groups}")
-        centres = self.sampled.centres[:, 0 if group is None else self._group(group)]
-        return self._posterior(np.ascontiguousarray(centres), f"the typical operator{self._within(group)}")
+        if group is None and self._units.by is not None:
+            raise ValueError(f"each {self._units.by} has a typical operator; name one of {self._units.groups}")
+        group = self._group(group)
+        return self._posterior(
+            *self.sampled.typical(group), f"the typical operator{self._within(group)}", self._typical_in(group)
+        )
 
     def contrast(self, first: Any, second: Any, *, by: str | None = None, probability: float = 0.9) -> pd.DataFrame:
-        """`first` minus `second` in every parameter, with its interval and the probability that it is `positive`.
+        if str(first) == str(second) or (by or self._column_holding(first, second)) != "operator":
+            return super().contrast(first, second, by=by, probability=probability)
+        draws, operators = self.sampled, self._units.operators
+        pair = [operators[checks.position(name, operators, "the operator")] for name in (first, second)]
+        # Two people are compared in the conditions that both were in.
+        shared = [each for each in self._units.groups if all((name, each) in draws.members for name in pair)]
+        if draws.repeated and not shared:
+            raise ValueError(f"operators {first!r} and {second!r} share no value of {self._units.by!r}")
+        groups = shared if draws.repeated else [None]
+        points = [np.mean([draws.operator(name, group)[0] for group in groups], axis=0) for name in pair]
+        tables = [contrasts.difference_rows(self, points[0], points[1], probability)]
+        if len(self.counts) and self.layout.modes > 1:
+            one, other = (sum(self._counts_of(name, group) for group in groups) for name in pair)
+            tables.append(contrasts.stay_rows(self, np.asarray(one), np.asarray(other), np.zeros((1, 1)), probability))
+        checked = [self._own_in(name, group) for name in pair for group in groups]
+        return self._contrasted(tables, lambda entry: [each for watched in checked for each in watched(entry)])
 
-        Args:
-            by: "operator", or the column given to `sample`. By default, whichever holds both names.
-        """
-        members, names = self.members, {str(first), str(second)}
-        if len(names) < 2:
-            raise ValueError(f"a contrast needs two different names, not {first!r} twice")
-        if by is None:
-            by = members.by if members.by and not names <= set(map(str, members.operators)) else "operator"
-            if by == "operator" and members.by and names <= set(map(str, members.groups)):
-                raise ValueError(f"{first!r} and {second!r} are both operators and values of {members.by!r}; give by=")
-        if by not in ("operator", members.by):
-            # Pooled around one centre, groups are drawn together, and their difference would be understated.
-            raise ValueError(f"to contrast values of {by!r}, sample with by={by!r}, which gives each its own centre")
-        between = contrasts.between_operators if by == "operator" else contrasts.between_groups
-        differences = between(self.parameters, members, self.sampled, first, second)
-        table = summaries.rows_of(self.entries, differences, probability)
-        table.insert(4, "positive", (differences > 0).mean(axis=0))
-        table = self._finished(table[table["sd"] > 1e-12 * table["estimate"].abs()]).drop(columns="entry")
-        return table.assign(positive=table["positive"].where(table["estimate"].notna()))
-
-    def parts(self, runs: Runs) -> tuple[Runs, list[tuple[Estimate, Problem]]]:
-        runs = self.encoding.conform(checked_runs(runs))
-        design, known = self.encoding.designer.design(runs), list(self.operators.values())
-        parts: list[tuple[Estimate, Problem]] = []
-        for (operator, group), own in samples_by_member(runs, design, self.members.by).items():
-            position = self.members.find(operator, group)
-            estimate = self.new_operator(group) if position is None else known[position]
-            parts.append((estimate, Problem(self.layout, design.take(own))))
-        return runs, parts
+    def parts_of(self, design: Design) -> list[tuple[Estimate, Problem]]:
+        return People(self.layout, self.points, self.sampled).parts_of(design)
 
     @cached_property
     def params(self) -> xr.Dataset:
@@ -118,7 +132,7 @@ class Population(Sampled):
 
     @cached_property
     def _variables(self) -> xr.Dataset:
-        return variables.dataset(self.parameters, self.members, self.sampled, len(self.statistics["diverging"]))
+        return variables.dataset(self.parameters, self.sampled, len(self.statistics["diverging"]))
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -127,42 +141,57 @@ class Population(Sampled):
 
     @property
     def notes(self) -> list[Note]:
+        return list(self._notes)
+
+    @cached_property
+    def _notes(self) -> list[Note]:
         notes = self.diagnostics.problems + self.fit.mode_notes
-        if (fewest := np.bincount(self.members.group_of).min()) < _FEW_OPERATORS:
-            where = f" in one {self.members.by}" if self.members.by else ""
+        members, by = self.sampled.members, self._units.by
+        if (fewest := min(sum(group == each for _, group in members) for each in self._units.groups)) < _FEW_OPERATORS:
+            where = f" in one {by}" if by else ""
             text = f"With only {fewest} operator(s){where}, the population's numbers lean on their prior."
             notes.append(Note("few_operators", text))
-        for mode, share in zip(self.model.mode_names, self.usage.T / self.usage.sum(axis=1), strict=True):
-            if rare := [key for key, each in zip(self.members.keys, share, strict=True) if each < _RARE]:
+        usage = np.array([self.usage[self.sampled.units_of(*member)].sum(axis=0) for member in members])
+        keys = members if self.sampled.repeated else self._units.operators
+        for mode, share in zip(self.model.mode_names, usage.T / usage.sum(axis=1), strict=True):
+            if rare := [key for key, each in zip(keys, share, strict=True) if each < _RARE]:
                 text = f"Mode {mode} is almost unused by {brief_list(rare)}, whose numbers for it are borrowed."
                 notes.append(Note("borrowed_mode", text))
         return notes
 
     @property
     def headline(self) -> str:
-        groups = f" by {self.members.by} ({brief_list(self.members.groups)})" if self.members.by else ""
+        units = self._units
+        groups = f" by {units.by} ({brief_list(units.groups)})" if units.by else ""
         return (
-            f"Population of {len(self.members.operators)} operators{groups}, with {self.layout.modes} mode(s), on "
-            f"{self.fit.samples:,} samples: {chains_in_words(self.statistics, self.diagnostics)}"
+            f"Population of {len(units.operators)} operators{groups}, with {self.layout.modes} mode(s), on "
+            f"{self.fit.samples:,} samples{self._varying}: {chains_in_words(self.statistics, self.diagnostics)}"
         )
 
+    @property
+    def _units(self) -> Units:
+        return self.sampled.units
+
+    @property
+    def _average(self) -> tuple[np.ndarray, Variability | None, Units | None]:
+        return *self.sampled.typical(None), self._units
+
+    @property
+    def _nameable(self) -> dict[str, list]:
+        return super()._nameable | {"operator": self._units.operators}
+
+    @property
+    def _watched(self) -> list[Entry]:
+        return [*variable_entries(self._variables, self.model.mode_names), *super()._watched]
+
     def _renumbered_fields(self, change: Renumbering) -> dict[str, Any]:
-        centres, members = change.points(self.sampled.centres), change.points(self.sampled.members)
-        return super()._renumbered_fields(change) | {
-            "fit": self.fit.renumbered(change.order),
-            "sampled": replace(
-                self.sampled, basis=change.directions(self.sampled.basis), centres=centres, members=members
-            ),
-            "diagnostics": change.diagnostics(
-                self.diagnostics, variable_entries(self._variables, self.model.mode_names)
-            ),
-            "usage": self.usage[:, change.order],
-        }
+        own = {"sampled": self.sampled.renumbered(change), "usage": self.usage[:, change.order]}
+        return super()._renumbered_fields(change) | own
 
     def _brief(self) -> pd.DataFrame:
         """One row a parameter, with the spread between people beside the population's value."""
         spread, tables = self._kind(variables.SPREAD, None, 0.9)["estimate"].to_numpy(), []
-        for group in self.members.groups:
+        for group in self._units.groups:
             table = self._kind(variables.POPULATION, group, 0.9).assign(spread=spread)
             tables.append(summaries.standing_for(table, [_of_kind(entry, "", group) for entry in table["entry"]]))
         table = pd.concat(tables)
@@ -174,7 +203,7 @@ class Population(Sampled):
         """The population's values and the spread between people. Each operator has a summary of their own."""
         tables = []
         for kind, group in [
-            *((variables.POPULATION, group) for group in self.members.groups),
+            *((variables.POPULATION, group) for group in self._units.groups),
             (variables.SPREAD, None),
         ]:
             table = self._kind(kind, group, probability)
@@ -184,23 +213,56 @@ class Population(Sampled):
     def _kind(self, kind: str, group: Any, probability: float) -> pd.DataFrame:
         """One kind of variable, under the model's own entries."""
         part = self._variables[[kind + name for name in self.parameters.named]]
-        _, values = variables.flattened(part if group is None else part.isel(group=[self._group(group)]))
+        _, values = variables.flattened(part if group is None else part.isel(group=[self._units.groups.index(group)]))
         values = values.reshape(-1, len(self.entries))
         exists = np.isfinite(self.parameters.flat(self.points[:1])[0])
-        return self._finished(summaries.rows_of(self.entries, values, probability)[exists])
+        table = self._finished(summaries.rows_of(self.entries, values, probability)[exists])
+        return summaries.without_intervals(
+            table, self._disagreeing(table, lambda entry: [_of_kind(entry, kind, group)])
+        )
 
-    def _group(self, group: Any) -> int:
-        if self.members.by is None:
+    def _group(self, group: Any) -> Any:
+        if group is not None and self._units.by is None:
             raise ValueError(f"this population has no groups, so none is {group!r}; sample with by= to get them")
-        return checks.position(group, self.members.groups, f"the {self.members.by}")
+        groups = self._units.groups
+        return None if group is None else groups[checks.position(group, groups, f"the {self._units.by}")]
 
     def _within(self, group: Any) -> str:
-        return "" if group is None else f" of {self.members.by} {group!r}"
+        return "" if group is None else f" of {self._units.by} {group!r}"
 
-    def _posterior(self, points: np.ndarray, who: str) -> OperatorPosterior:
-        chains = len(self.statistics["diverging"])
+    def _counts_of(self, name: Any, group: Any) -> np.ndarray:
+        return self.counts[:, self.sampled.units_of(name, group)].sum(axis=1)
+
+    def _own_in(self, name: Any, group: Any) -> Callable[[Entry], list[Entry]]:
+        """What the chains were checked on for each of a member's entries."""
+        cell = (name, group) if self.sampled.repeated else (name,)
+        return lambda entry: [entry._replace(cell=(*cell, *entry.cell))]
+
+    def _typical_in(self, group: Any) -> Callable[[Entry], list[Entry]]:
+        groups = self._units.groups if group is None else [group]
+        return lambda entry: [_of_kind(entry, variables.POPULATION, each) for each in groups]
+
+    def _member(self, name: Any, group: Any) -> OperatorPosterior:
+        who = f"operator {(name, group) if self.sampled.repeated else name!r}"
+        return self._posterior(
+            *self.sampled.operator(name, group), who, self._own_in(name, group), self._counts_of(name, group)
+        )
+
+    def _posterior(
+        self,
+        points: np.ndarray,
+        variability: Variability,
+        who: str,
+        watched: Callable[[Entry], list[Entry]],
+        counts: np.ndarray | None = None,
+    ) -> OperatorPosterior:
+        chains, labels = len(self.statistics["diverging"]), self._failed
+        failed = tuple(
+            entry.label for entry in self.entries if labels and any(e.label in labels for e in watched(entry))
+        )
+        from_the_data = self.unidentified, self.filtered, self.training
         return OperatorPosterior(
-            self.layout, points, chains, who, tuple(self.notes), self.unidentified, self.filtered, self.training
+            self.layout, points, chains, who, tuple(self.notes), *from_the_data, variability, counts, failed
         )
 
 

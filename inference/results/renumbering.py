@@ -20,9 +20,13 @@ class Renumbering:
     def points(self, points: np.ndarray) -> np.ndarray:
         return self.labels.permute(points, self.order)
 
+    def steps(self, steps: np.ndarray) -> np.ndarray:
+        """Differences between points, along the last axis."""
+        return self.points(steps) - self.points(np.zeros(steps.shape[-1]))
+
     def directions(self, columns: np.ndarray) -> np.ndarray:
-        """Columns that are differences between points, such as the root of a covariance."""
-        return np.ascontiguousarray((self.points(columns.T) - self.points(np.zeros(len(columns)))).T)
+        """The same as columns, such as the root of a covariance."""
+        return np.ascontiguousarray(self.steps(columns.T).T)
 
     def sources(self, entries: Iterable[Entry]) -> dict[str, str]:
         """For each entry's label, the label that its number had before."""

@@ -9,6 +9,14 @@ def time_shares(starts: np.ndarray, switches: np.ndarray) -> np.ndarray:
     return samples / samples.sum()
 
 
+def of_counts(counts: np.ndarray, dt: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """The share of time and the mean stay, from counts of shape (..., 1 + from, to) with the first samples first."""
+    samples, moves = counts.sum(axis=-2), counts[..., 1:, :]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        dwell = np.where(_leaving(moves) > 0, (dt or 1.0) * moves.sum(axis=-1) / _leaving(moves), np.inf)
+    return samples / samples.sum(axis=-1, keepdims=True), dwell
+
+
 def move_shares(switches: np.ndarray) -> np.ndarray:
     """Counts of moves (from, to) as chances."""
     return switches / np.maximum(switches.sum(axis=1, keepdims=True), 1e-300)

@@ -8,6 +8,7 @@ import pandas as pd
 from steersman.inference.results.entries import Entry
 from steersman.models import checks
 
+DISAGREE = "chains disagree"
 NUMBERS = ["estimate", "sd", "lower", "upper"]
 
 
@@ -44,6 +45,13 @@ def emptied(table: pd.DataFrame, reasons: Sequence[str] | np.ndarray) -> pd.Data
     empty = np.asarray(reasons, dtype=object) != ""
     numbers = {name: np.where(empty, np.nan, table[name]) for name in NUMBERS}
     return table.assign(**numbers, note=table["note"].mask(empty, np.asarray(reasons, dtype=object)))
+
+
+def without_intervals(table: pd.DataFrame, failed: np.ndarray) -> pd.DataFrame:
+    """With only an estimate in the rows on which the chains disagree."""
+    failed = failed & table["estimate"].notna().to_numpy()
+    numbers = {name: table[name].mask(failed) for name in NUMBERS[1:]}
+    return table.assign(**numbers, note=table["note"].mask(failed, DISAGREE))
 
 
 def finished(table: pd.DataFrame, why_empty: Callable[[Entry], str]) -> pd.DataFrame:

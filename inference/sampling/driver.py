@@ -1,70 +1,66 @@
-"""Run chains on a target until they can be trusted. One operator and a population both come through here."""
+"""Run chains on a target until they can be trusted. Every posterior comes through here."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
 
 import numpy as np
 
-from steersman.inference.kernels.whitened import Sampled
-from steersman.inference.results.diagnostics import R_HAT_LIMIT, Diagnostics, diagnose
-from steersman.inference.sampling.nuts import TARGET_ACCEPT, Chains, ChainSettings, run_nuts
-from steersman.models import limits
+from steersman.inference.results.diagnostics import ESS_LIMIT, Diagnostics, chance_r_hat, diagnose
+from steersman.inference.sampling.nuts import Chains, ChainSettings
+from steersman.inference.sampling.readings import Reading, heaviest, scout, scouted
+from steersman.inference.sampling.target import Target
 
-ATTEMPTS = 3
-_COSTLY = 128  # gradients a kept draw, past which more thinning is slow and unlikely to settle a disagreement
-
-
-class Target(Protocol):
-    """A posterior, in coordinates where it is close to a standard normal."""
-
-    @property
-    def sampled(self) -> Sampled:
-        """Its log density in those coordinates."""
-
-    def placed(self, white: np.ndarray) -> np.ndarray:
-        """Draws of shape (chain, draw, size) in the posterior's own coordinates, which may have more axes."""
-
-    def labelled(self, draws: np.ndarray) -> tuple[list[str], np.ndarray]:
-        """What users read of placed draws, as (chain, draw, label), with the modes numbered alike throughout."""
-
-    def improved(self, draws: np.ndarray) -> tuple[Self, bool]:
-        """The target whitened again from placed draws, and whether it has moved to a better optimum."""
+ATTEMPTS = 6
+_COSTLY = 300  # gradients a kept draw, past which longer chains are slow and unlikely to settle a disagreement
+_BURNT = 1.1  # Chains with a higher R-hat were still finding their way, so their draws are not kept.
+_ACCEPT = {False: 0.8, True: 0.88}  # by whether there are spreads, whose tails need shorter steps
+_MOST_ACCEPT = 0.99
 
 
 @dataclass(frozen=True)
-class Attempt[T: Target]:
-    target: T
+class Attempt:
+    """`others` are the readings that the chains were taken away from."""
+
+    target: Target
     chains: Chains
     diagnostics: Diagnostics
+    others: list[Reading]
 
 
-def run_chains(target: Target, settings: ChainSettings, rng: np.random.Generator, thinning: int = 1) -> Chains:
-    """Placed draws from one unchecked run."""
-    chains = run_nuts(target.sampled, settings, thinning, rng)
-    return replace(chains, draws=target.placed(chains.draws))
+def converge(target: Target, settings: ChainSettings, rng: np.random.Generator) -> Attempt:
+    """Chains that disagree go on for as long again, and keep every second draw. Those that diverge take smaller steps.
 
-
-def converge[T: Target](target: T, settings: ChainSettings, rng: np.random.Generator) -> Attempt[T]:
-    """The last attempt. Divergences call for smaller steps, and disagreement for longer chains.
-
-    With a `target_accept` of the user's own there is only one.
+    With a `target_accept` of the user's own they are run once.
     """
-    # Short chains disagree by chance, and running them again would not help.
-    allowed = 1 + (R_HAT_LIMIT - 1) * max(1, ChainSettings.draws / settings.draws)
-    accept, thinning = settings.target_accept or TARGET_ACCEPT, 1
+    others = list[Reading]()
+    if target.uncertain:
+        target, others = heaviest(*scout(target, settings, rng), settings, rng)
+        target = scouted(target, settings, rng)
+    accept, thinning, earlier = settings.target_accept or _ACCEPT[target.has_spreads], 1, None
     for left in reversed(range(1 if settings.target_accept else ATTEMPTS)):
-        chains = run_chains(target, replace(settings, target_accept=accept), rng, thinning)
-        divergences = int(chains.statistics["diverging"].sum())
-        diagnostics = diagnose(*target.labelled(chains.draws), divergences, settings.cores)
-        if not left or not (divergences or diagnostics.r_hat > allowed):
+        draws = settings.draws - (settings.draws // 2 if earlier else 0)
+        chains = target.run(replace(settings, draws=draws, target_accept=accept), rng, thinning)
+        chains = earlier.followed_by(chains) if earlier else chains
+        diagnostics = diagnose(*target.labelled(chains), int(chains.statistics["diverging"].sum()), settings.cores)
+        if not left or not (diagnostics.divergences or _unsettled(diagnostics, settings)):
             break
-        better, moved = target.improved(chains.draws)
-        if divergences:
-            accept = 1 - (1 - accept) / 5
-        elif not moved:
-            costly = chains.statistics["n_steps"].mean() * thinning > _COSTLY
-            if costly or settings.numbers(target.sampled.size, 2 * thinning) > limits.NUMBERS:
-                break
-            accept, thinning = 1 - (1 - accept) / 1.5, 2 * thinning
+        found, earlier = list[Reading](), None
+        if diagnostics.r_hat > _BURNT:
+            better, found = heaviest(target, chains, settings, rng)
+        else:
+            better = target.improved(chains)
+        if found:
+            others += found
+        elif diagnostics.divergences and accept < _MOST_ACCEPT:
+            accept = min(1 - (1 - accept) / 3, _MOST_ACCEPT)
+            thinning *= 1 + _unsettled(diagnostics, settings)
+        elif 2 * chains.statistics["n_steps"].mean() > _COSTLY or not _unsettled(diagnostics, settings):
+            break
+        else:
+            thinning, earlier = 2 * thinning, None if diagnostics.r_hat > _BURNT else target.carried(chains, better)
         target = better
-    return Attempt(target, chains, diagnostics)
+    return Attempt(target, chains, diagnostics, others)
+
+
+def _unsettled(diagnostics: Diagnostics, settings: ChainSettings) -> bool:
+    enough = ESS_LIMIT * min(1, settings.chains * settings.draws / (ChainSettings.chains * ChainSettings.draws))
+    return diagnostics.r_hat > chance_r_hat(settings.draws) or min(diagnostics.ess_bulk, diagnostics.ess_tail) < enough

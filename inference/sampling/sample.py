@@ -6,13 +6,14 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from steersman.inference.em.fitting import fit_problem, training_problem
+from steersman.inference.hierarchy.hierarchy import Hierarchy
+from steersman.inference.hierarchy.levels import Choice, EffectTerms, Levels
 from steersman.inference.parallel.threads import ALLOWANCE, small_algebra
 from steersman.inference.results.estimate import Estimate
 from steersman.inference.results.population import Population
 from steersman.inference.results.posterior import Posterior
 from steersman.inference.sampling.nuts import ChainSettings
-from steersman.inference.sampling.single import sample_problem
-from steersman.models import checks
+from steersman.inference.sampling.posteriors import sample_hierarchy
 from steersman.models.data.runs import Runs
 from steersman.models.model import Model
 
@@ -26,6 +27,9 @@ def sample(  # type: ignore[misc]
     runs: Runs,
     *,
     pooling: str = "complete",
+    runs_vary: Choice = True,
+    operators_vary: Choice | None = None,
+    effects: EffectTerms | None = None,
     by: str | None = None,
     seed: int | None = 0,
     chains: int = ChainSettings.chains,
@@ -41,33 +45,28 @@ def sample(  # type: ignore[misc]
     Args:
         pooling: "complete" gives everyone the same parameters. With "partial", each operator has their own, which vary
             around a population's.
-        by: For partial pooling, a column of groups or conditions. Each gets population values of its own.
-        target_accept: By default 0.8; if the chains then diverge or disagree, they are run again, up to twice, with a
-            metric learnt from the draws and with smaller steps or thinning. Giving a value runs them once.
+        runs_vary: Each run's parameters vary around its operator's, wherever an operator has several. False turns that
+            off, and names such as `["gains", "noise"]` limit it.
+        operators_vary: For partial pooling, the names of the parameters in which operators differ. By default, all.
+        effects: Terms in the labels of runs or people, such as `["plant", "centred(run)", "age"]`, that move the
+            parameters. `{"arm": ["transition"]}` limits what each moves. See `contrast` and `effect` on the result.
+        by: For partial pooling, a column of groups or conditions. It is an effect, with results for each value.
+        target_accept: By default, chains that disagree run longer, and those that diverge take smaller steps. Giving a
+            value runs them once.
         start: A fit to climb from, instead of searching for the optimum.
     """
     settings = ChainSettings(chains, draws, tune, target_accept, cores, progress)
-    partial = bool(checks.position(pooling, ("complete", "partial"), "pooling"))
-    if by is not None and not partial:
-        raise ValueError('by= needs pooling="partial"; for a separate posterior of each group, use sample_each')
+    levels = Levels.of(pooling, runs_vary, operators_vary, effects, by)
     with small_algebra():
         problem = training_problem(model, runs)
         problem.prior.require_proper("sampling")
         if not problem.layout.free:
             raise ValueError("every parameter of this model is fixed, so there is nothing to sample")
-        if partial:  # Imported here, so that other work does not wait for its kernels.
-            from steersman.inference.population.hierarchy import Hierarchy
-            from steersman.inference.sampling.population import sample_population
-
-            hierarchy = Hierarchy.of(problem, runs, by)
-        settings.check_room(hierarchy.size if partial else problem.layout.free)
-        fit, rng = (
-            fit_problem(problem, seed=seed, start=start, cores=cores, progress=progress),
-            np.random.default_rng(seed),
-        )
-        posterior = (
-            sample_population(hierarchy, fit, settings, rng) if partial else sample_problem(problem, fit, settings, rng)
-        )
+        hierarchy = Hierarchy(problem, levels)
+        settings.check_room(hierarchy.kept_size)
+        options: dict[str, Any] = {"seed": seed, "start": start, "cores": cores, "progress": progress}
+        fit = fit_problem(problem, runs_vary=not hierarchy.people and levels.runs_vary, **options)
+        posterior = sample_hierarchy(hierarchy, fit, settings, np.random.default_rng(seed))
     # A job's warning would not say whose it is, or would be lost on a worker; its batch reports the problems instead.
     for problem_found in () if ALLOWANCE.get() else posterior.diagnostics.problems:
         warnings.warn(problem_found, stacklevel=2)

@@ -112,6 +112,8 @@ def cross_validated(validation: CrossValidation, models: Mapping[str, Model]) ->
     table["p"] -= table["elpd"]
     table["diag_elpd"] = pd.Series({name: _trouble(own) for name, own in results.items()})
     table = table.join(criteria(results))[_COLUMNS + _MORE_COLUMNS].rename_axis("model")
+    # These come from one optimum for all the runs, which says nothing of a model with more levels.
+    table.loc[[name for name in models if validation.levels(name).needs_chains], ["p", "aic", "bic"]] = np.nan
 
     notes = [*validation.notes, *notes]
     notes += [f"{name!r}: {trouble}." for name, trouble in table["diag_elpd"].items() if trouble]
@@ -119,6 +121,8 @@ def cross_validated(validation: CrossValidation, models: Mapping[str, Model]) ->
         points = [name for name, own in results.items() if any(not each.proper for each in _succeeded(own))]
         notes += [f"Scored at the optimum, for want of a proper prior: {brief_list(points)}."] * bool(points)
     sharing = "one fit for each operator" if len(validation.groups) > 1 else "one fit for all the runs"
+    if populations := [name for name in models if validation.levels(name).operators_vary]:
+        sharing = "a population" + f" for {brief_list(map(repr, populations))}" * (len(populations) < len(models))
     headline = (
         f"Left out {' or '.join(_LEFT_OUT[each] for each in left_out)} in {len(folds)} folds, with {sharing}; "
         f"every candidate is scored on the same {len(rows):,} samples."

@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 
+from steersman.inference.hierarchy.levels import Choice, EffectTerms, Levels
 from steersman.inference.parallel.digests import digests_of
 from steersman.inference.parallel.resuming import Ledger
 from steersman.inference.selection.common_samples import CommonSamples, common_samples, declared
@@ -24,10 +25,30 @@ class ComparisonOptions:
     """The options of `cross_validate` that its result depends on."""
 
     leave_out: str = "auto"
-    pooling: str = "auto"
+    pooling: str | Mapping[str, str] = "auto"
+    runs_vary: Choice = True
+    operators_vary: Choice | None = None
+    effects: EffectTerms | None = None
     folds: int | None = None
     method: str = "short"
     seed: int | None = 0
+
+    @property
+    def sharing(self) -> str:
+        """The pooling that the folds are planned for."""
+        if not isinstance(self.pooling, Mapping):
+            return self.pooling
+        return "partial" if "partial" in self.pooling.values() else "complete"
+
+    def levels(self, candidate: str) -> Levels:
+        pooling = self.pooling.get(candidate, "complete") if isinstance(self.pooling, Mapping) else self.pooling
+        if isinstance(self.pooling, Mapping):
+            checks.position(pooling, ("complete", "partial"), f"the pooling of {candidate!r},")
+        people = self.operators_vary if pooling == "partial" or self.sharing != "partial" else None
+        levels = Levels.of("partial" if pooling == "partial" else "complete", self.runs_vary, people, self.effects)
+        if levels.needs_chains and self.method not in ("short", "nuts"):
+            raise ValueError(f'partial pooling and effects need method="short" or "nuts", not {self.method!r}')
+        return levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +80,10 @@ class CrossValidation:
         self.seed = int(np.random.default_rng().integers(2**62)) if options.seed is None else options.seed
         checks.whole(self.seed, "seed", 0)
         self.runs, self.method, self._ledger = runs, options.method, ledger
-        self.groups = plan_groups(runs, options.leave_out, options.pooling, options.folds, self.seed)
+        for name in options.pooling if isinstance(options.pooling, Mapping) else ():
+            checks.position(name, widest, "in pooling, the candidate")
+        self.levels = options.levels
+        self.groups = plan_groups(runs, options.leave_out, options.sharing, options.folds, self.seed)
         common, self.notes = common_samples(widest, runs)
         self.fits = [fit for group in self.groups for fit in self._fits(group, common.at(group.rows))]
         self._declared: dict[str, Model] = {}
@@ -81,8 +105,8 @@ class CrossValidation:
         return {name: {fit: outcome(self._digests[name, fit]) for fit in fits} for name in models}
 
     def _job(self, name: str, fit: PlannedFit) -> partial:
-        method = "point" if fit.whole else self.method
-        return partial(score_fold, self._declared[name], fit.runs, fit.common, fit.fold, method, self.seed)
+        method, levels = ("point", Levels()) if fit.whole else (self.method, self.levels(name))
+        return partial(score_fold, self._declared[name], fit.runs, fit.common, fit.fold, method, levels, self.seed)
 
     def _fits(self, group: FitGroup, common: CommonSamples) -> list[PlannedFit]:
         scored = common.scored

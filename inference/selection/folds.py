@@ -42,17 +42,21 @@ class FitGroup:
 def plan_groups(runs: Runs, leave_out: str, pooling: str, folds: int | None, seed: int) -> list[FitGroup]:
     """Split a study into groups and their folds. See `compare` for the options."""
     checks.position(leave_out, LEAVE_OUT, "leave_out")
-    checks.position(pooling, ("auto", "none", "complete"), "pooling")
+    checks.position(pooling, ("auto", "none", "complete", "partial"), "pooling")
     folds = None if folds is None else checked_folds(folds)
     people, names = pd.factorize(runs.frame["operator"])
     if pooling == "auto":
         pooling = "complete" if too_brief_alone(runs) or leave_out == "operators" else "none"
     if leave_out == "auto" and pooling == "complete" and len(names) > 1:
         leave_out = "operators"
+    if pooling == "partial" and len(names) < 2:
+        raise ValueError("partial pooling needs at least two operators")
+    if leave_out == "auto" and pooling == "partial":
+        leave_out = "runs" if len(runs) >= 2 * len(names) else "operators"
     if leave_out == "operators" and (len(names) < 2 or pooling == "none"):
         raise ValueError("leaving out operators needs at least two of them, and one pooled fit")
 
-    if pooling == "complete":
+    if pooling != "none":
         members = {"the pooled runs": np.arange(len(people))}
     else:
         members = {f"operator {name}": np.flatnonzero(people == code) for code, name in enumerate(names)}
@@ -67,7 +71,9 @@ def plan_groups(runs: Runs, leave_out: str, pooling: str, folds: int | None, see
             made = _future(own, count, len(people))
         else:
             units = people if left_out == "operators" else run_of_rows(own)
-            made = _dealt(units, np.zeros_like(units), count, seed, len(people))
+            # In a population, each fold takes a few runs from everyone.
+            classes = people if (pooling, left_out) == ("partial", "runs") else np.zeros_like(units)
+            made = _dealt(units, classes, count, seed, len(people))
         groups.append(FitGroup(name, own, rows, left_out, made))
     return groups
 

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from steersman.inference.decoding.mixture import BEFORE, Mixture
 from steersman.inference.problem import Problem
 from steersman.inference.results.estimate import DRAWS, Estimate, checked_estimate
 from steersman.inference.simulation.predictive import Predictor
@@ -98,9 +100,9 @@ def residuals(fit: Estimate, runs: Runs, *, draws: int = DRAWS, seed: int | None
     design, draws = fit.encoding.designer.design(runs), checks.whole(draws, "draws")
     splits = np.empty((3, len(fit.model.responses), len(design.rows)))
     for own, problem in parts:
-        here, points = np.searchsorted(design.rows, problem.rows), own.draws(draws)
-        predictor = Predictor.of(own.layout, problem.design)
-        splits[..., here] = sum(_predictive_split(problem, predictor, point) for point in points) / len(points)
+        split = partial(_predictive_split, problem, Predictor.of(own.layout, problem.design))
+        found = Mixture(own, problem, draws).mean(split, {"split": BEFORE})["split"]
+        splits[..., np.searchsorted(design.rows, problem.rows)] = found.T
     below, within, above = splits
     # A stream of its own: the numbers that simulated these runs from the same seed would show up as a fault.
     place = np.random.default_rng(None if seed is None else [_STREAM, seed]).random(below.shape)
@@ -115,8 +117,8 @@ def residuals(fit: Estimate, runs: Runs, *, draws: int = DRAWS, seed: int | None
     return Residuals(frame, tuple(fit.model.responses), stretch)
 
 
-def _predictive_split(problem: Problem, predictor: Predictor, point: np.ndarray) -> np.ndarray:
-    """The probability below, within and above what was recorded, of shape (3, response, sample)."""
+def _predictive_split(problem: Problem, predictor: Predictor, point: np.ndarray) -> dict[str, np.ndarray]:
+    """The probability below, within and above what was recorded, of shape (sample, response, 3)."""
     layout, natural = problem.layout, problem.layout.natural(point)
     weights, splits = problem.smooth(point, "predicted").predicted.T, []
     for name, values in zip(layout.model.responses, problem.design.responses.T, strict=False):
@@ -128,7 +130,7 @@ def _predictive_split(problem: Problem, predictor: Predictor, point: np.ndarray)
         splits.append((found[:3] * weights).sum(axis=1))
         weights = weights * (found[3] + _TINY)
         weights /= weights.sum(axis=0)
-    return np.stack(splits, axis=1)
+    return {"split": np.stack(splits, axis=1).T}
 
 
 def _findings(row: pd.Series) -> list[str]:

@@ -12,7 +12,7 @@ from steersman.inference.simulation import scenarios
 from steersman.inference.simulation.operator_arrays import operator_arrays
 from steersman.inference.simulation.scenarios import Scenario
 from steersman.inference.simulation.stepping import run_lanes
-from steersman.models import checks
+from steersman.models import checks, limits
 from steersman.models.data.runs import Runs, brief_list
 from steersman.models.plants.dynamics import Hold
 from steersman.models.terms.program import codes_of, numbers_of
@@ -34,6 +34,8 @@ def simulate(
     seed: int | np.random.Generator | None = 0,
 ) -> Runs:
     """Simulated runs of a fit, of written-down parameters, or of a posterior, which gives each replicate a draw.
+
+    If a posterior's runs vary, so do the simulated ones, and the labels of `like` have their effects.
 
     Args:
         fit: The operator.
@@ -73,10 +75,8 @@ def simulate(
     count = len(scenario.runs)
     source = np.arange(count) if like is None else np.repeat(np.arange(count), replicates)
     replicate = np.arange(len(source)) % replicates
-    points = fit.points[np.sort(rng.permutation(len(fit.points))[:replicates])]
-    rows, made, path = _fly(
-        fit, scenario, source, replicate % len(points), points, keep_range and plant is not None, rng
-    )
+    points, draw = _operators(fit, like, source, replicate, rng)
+    rows, made, path = _fly(fit, scenario, source, draw, points, keep_range and plant is not None, rng)
     frame = _frame(fit, scenario, rows, made, path)
     sizes = np.diff(scenario.runs.bounds)[source] - scenario.hidden
     frame.insert(2, "replicate", np.repeat(replicate, sizes))
@@ -93,6 +93,21 @@ def simulate(
     runs = Runs(frame, scenario.runs.dt, grids, scenario.runs.notes)
     lost = _divergence_notes(runs, list(fit.encoding.devices), scenario, source, like is None)
     return replace(runs, notes=(*runs.notes, *lost))
+
+
+def _operators(
+    fit: Estimate, like: Runs | None, source: np.ndarray, replicate: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Points, and which of them each copy takes. Each replicate has a draw, and each copy a deviation of its own."""
+    chosen = np.sort(rng.permutation(len(fit.points))[: replicate.max() + 1])
+    if (variability := fit.variability) is None:
+        return fit.points[chosen], replicate % len(chosen)
+    limits.check("simulated runs times parameters", len(source) * len(fit.layout.index), limits.NUMBERS)
+    draws = chosen[replicate % len(chosen)]
+    points = fit.points[draws] + variability.runs.deviations(rng, draws)
+    if like is not None and variability.acting.any():
+        points += variability.shift(variability.values(like.frame.iloc[like.bounds[:-1]])[source], draws)
+    return points, np.arange(len(source))
 
 
 def _fly(

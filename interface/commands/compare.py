@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import steersman as sm
 from steersman.commands import common
-from steersman.commands.model_options import named_model
+from steersman.commands.model_options import add_level_options, add_runs_vary, levels_from, named_model, names_from
 from steersman.commands.trust import add_trust_options, trust_settings
 from steersman.storage.folder import Folder
 
@@ -38,9 +38,16 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add_trust_options(parser)
     add = parser.add_argument_group("what is left out").add_argument
     add("--leave-out", default="auto", metavar="WHAT", help="runs, operators or future (default: to suit the data)")
-    add("--pooling", default="auto", metavar="HOW", help="none for a fit each, complete for one fit for all")
+    add(
+        "--pooling",
+        default="auto",
+        metavar="HOW",
+        help="none for a fit each, complete for one fit for all, or partial for a population",
+    )
     add("--folds", type=common.count, metavar="N", help="at most this many (default: 5, or 10 for operators)")
     add("--method", default="short", metavar="NAME", help="short (a short NUTS chain; default), nuts, laplace or point")
+    add_runs_vary(parser)
+    add_level_options(parser)
     common.add_out(parser, "write the tables and a search's chosen model here; an interrupted command resumes")
     common.add_seed(parser)
     common.add_jobs(parser)
@@ -62,7 +69,12 @@ def _compare(models: "dict[str, Model] | None", args: argparse.Namespace, folder
     runs = common.read_data(args)
     options = {name: getattr(args, name) for name in ("leave_out", "pooling", "folds", "method", "seed", "cores")}
     with common.executor_from(args) as executor:
-        options |= {"executor": executor, "folder": args.out}
+        options |= {
+            "executor": executor,
+            "folder": args.out,
+            "runs_vary": names_from(args.runs_vary),
+            **levels_from(args),
+        }
         if models:
             comparison = sm.cross_validate(models, runs, **options)
             return _outcome(comparison, repr(comparison), {}, folder)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import steersman as sm
 from steersman.commands import common
-from steersman.commands.model_options import add_model_options, model_from
+from steersman.commands.model_options import add_model_options, add_runs_vary, model_from, names_from
 from steersman.storage.folder import Folder
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def add_estimating_options(parser: argparse.ArgumentParser) -> None:
     common.add_data(parser)
     add_model_options(parser)
     parser.add_argument("--by", default="operator", metavar="COLUMN", help="one model for each value of this column")
+    add_runs_vary(parser)
     common.add_out(parser, "save each result here as it finishes; the same command again resumes")
     common.add_seed(parser)
     common.add_jobs(parser)
@@ -40,7 +41,8 @@ def estimate_and_save(function: Callable, args: argparse.Namespace, pooling: str
     from steersman.storage.store import EVERYONE, POPULATION, TRUST, Store
     from steersman.studies import TABLES, estimate_each, groups_of, warn_of
 
-    model, options["seed"] = model_from(args), args.seed
+    model = model_from(args)
+    options |= {"seed": args.seed, "runs_vary": names_from(args.runs_vary)}
     tables: tuple[str, ...]
     if pooling == "none":
         name, tables, describe = None, ("summary",), _of_each
@@ -54,8 +56,8 @@ def estimate_and_save(function: Callable, args: argparse.Namespace, pooling: str
         name, tables, describe = TRUST, _TRUST_TABLES, _of_trust
     else:
         name, tables, describe = EVERYONE, ("summary",), _of_all
-    if name and args.scheduler:
-        raise ValueError("one result for everyone is a single job, so it takes no --scheduler")
+    with_effects = bool(options.get("effects") or options.get("by"))
+    tables += ("effects",) * with_effects
 
     with Folder(args.out, TABLES, overwrite=args.overwrite) if args.out else nullcontext() as folder:
         if folder:
@@ -68,6 +70,9 @@ def estimate_and_save(function: Callable, args: argparse.Namespace, pooling: str
         if study.resumed:
             common.say(f"Resumed: {len(study.resumed)} of {len(study)} were already finished")
         made, text, value = describe(study, runs, args)
+        if with_effects:
+            made["effects"] = value["effects"] = _effects(study, one=bool(name))
+            text += f"\n\n{common.table_text(_brief_effects(made['effects']))}"
         if folder:
             for table in tables:
                 folder.write_table(f"{table}.csv", made[table])
@@ -106,6 +111,20 @@ def _of_trust(study: "Study", runs: "Runs", args: argparse.Namespace) -> tuple[_
     trust = sm.trust_tables(result)
     tables = {**trust.named, "forecast": sm.trust_forecast(result, runs, seed=args.seed)}
     return tables, f"{result.headline}\n{trust}", {"headline": result.headline, "notes": trust.notes}
+
+
+def _effects(study: "Study", *, one: bool) -> "pd.DataFrame":
+    import pandas as pd
+
+    tables = {name: result.effects() for name, result in study.items()}
+    return next(iter(tables.values())) if one else pd.concat(tables, names=["name"])
+
+
+def _brief_effects(table: "pd.DataFrame") -> "pd.DataFrame":
+    labels = table.index.get_level_values("parameter")
+    return table[~labels.str.startswith(("transition_weights", "pole_", "initial"))][
+        ["estimate", "lower", "upper", "note"]
+    ]
 
 
 def _brief(result: "Estimate") -> "pd.DataFrame":

@@ -24,6 +24,32 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add_trust_options(parser)
 
 
+def add_runs_vary(parser: argparse.ArgumentParser) -> None:
+    """Add `--runs-vary`, which `names_from` reads."""
+    purpose = "the parameters that differ between an operator's runs: all (the default), none, or such as gains,noise"
+    parser.add_argument("--runs-vary", default="all", metavar="NAMES", help=purpose)
+
+
+def add_level_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `levels_from` reads."""
+    add = parser.add_argument_group("people and conditions").add_argument
+    add("--operators-vary", metavar="NAMES", help="with --pooling partial, the parameters in which people differ")
+    purpose = "a label that moves the parameters: plant, centred(run), or for some only arm:transition; repeatable"
+    add("--effect", action="append", default=[], metavar="TERM[:NAMES]", help=purpose)
+
+
+def levels_from(args: argparse.Namespace) -> dict[str, Any]:
+    """Those options of `sample` and `compare` that were given."""
+    pairs = (item.rpartition(":")[::2] if ":" in item else (item, "all") for item in args.effect)
+    given = {"effects": {term: names_from(names) for term, names in pairs}} if args.effect else {}
+    return given | ({"operators_vary": names_from(args.operators_vary)} if args.operators_vary else {})  # type: ignore[dict-item]
+
+
+def names_from(text: str) -> bool | list[str]:
+    """Every parameter, none, or some by name."""
+    return text == "all" if text in ("all", "none") else [name.strip() for name in text.split(",")]
+
+
 def model_from(args: argparse.Namespace) -> "Model":
     """The model that the options describe."""
     trust = trust_settings(args, wanted=args.model == "trust")

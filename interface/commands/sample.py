@@ -5,12 +5,14 @@ import argparse
 import steersman as sm
 from steersman.commands import common
 from steersman.commands.estimating import add_estimating_options, estimate_and_save
+from steersman.commands.model_options import add_level_options, levels_from
 
 _PASSED_ON = ("chains", "draws", "tune", "target_accept")
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add_estimating_options(parser)
+    add_level_options(parser)
     add = parser.add_argument_group("sampling").add_argument
     add(
         "--pooling",
@@ -29,4 +31,4 @@ def run(args: argparse.Namespace) -> common.Outcome:
     if args.model == "trust" and args.pooling == "none":
         raise ValueError("--model trust takes --pooling complete or partial, since one person's trials are too few")
     pooling = args.pooling or ("complete" if args.model == "trust" else "none")
-    return estimate_and_save(sm.sample, args, pooling, **options)
+    return estimate_and_save(sm.sample, args, pooling, **options, **levels_from(args))

@@ -10,14 +10,18 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from steersman.inference.encoding.effects import Effects
 from steersman.inference.encoding.encoding import Encoding
 from steersman.inference.encoding.scaling import Baseline, Basis
+from steersman.inference.hierarchy.units import Units
 from steersman.models import checks, limits
 from steersman.models.data.device import Device
 from steersman.models.families.emission import Emission, family_named
 from steersman.models.model import Model
 from steersman.models.priors import VirtualCounts
+from steersman.models.terms import syntax
 from steersman.models.terms.program import Vocabulary
 
 
@@ -94,6 +98,7 @@ def _array(value: Any, key: str) -> np.ndarray:
 
 
 AS_IS, NUMBER, FLAG, ARRAY = Value(), Value(_number), Value(_flag), Value(_array)
+MASK = Value(lambda value, key: _array(value, key) > 0)
 POSITIVE, LABELS = Value(checks.positive), Value(checks.labels)
 SIZE = Value(lambda value, key: checks.positive(value, key, or_zero=True))
 
@@ -185,6 +190,18 @@ ENCODING = Record(
         "noises": ("noises", list_of(optional(BASIS))),
     },
 )
+EFFECTS = Record(
+    Effects,
+    {
+        "terms": ("terms", Value(lambda terms, key: syntax.checked(terms, key) if terms else ())),
+        "vocabulary": ("vocabulary", VOCABULARY),
+        "means": ("means", ARRAY),
+        "scales": ("scales", ARRAY),
+        "within": ("within", MASK),
+    },
+)
+_TABLE = Value(lambda columns, _: pd.DataFrame(columns), lambda frame: plain(frame.astype(object).to_dict("list")))
+UNITS = Record(Units, {"labels": ("labels", _TABLE), "effects": ("effects", EFFECTS), "by": ("by", AS_IS)})
 
 
 def write_encoding(encoding: Encoding) -> dict[str, Any]:

@@ -12,7 +12,6 @@ from steersman.inference.parameters.layout import Layout
 from steersman.inference.results.diagnostics import Diagnostics
 from steersman.inference.results.estimate import Estimate
 from steersman.inference.results.fit import Fit
-from steersman.inference.results.members import Members
 from steersman.inference.results.moves import Moves
 from steersman.inference.results.operator_posterior import OperatorPosterior
 from steersman.inference.results.population import Population
@@ -20,14 +19,18 @@ from steersman.inference.results.population_draws import Draws
 from steersman.inference.results.posterior import Posterior
 from steersman.inference.results.training import Scale, Training
 from steersman.inference.results.trees import legal
+from steersman.inference.results.variability import Spread, Variability
 from steersman.models import checks
 from steersman.models.notes import Note
 from steersman.storage.document import Document
 from steersman.storage.encoding_schema import (
     AS_IS,
+    EFFECTS,
     FLAG,
+    MASK,
     NUMBER,
     SIZE,
+    UNITS,
     Record,
     Value,
     by_name,
@@ -98,29 +101,34 @@ _FIT = Group(
         "converged": ("converged", FLAG),
         "samples": ("samples", _COUNT),
         "unscored": ("unscored", _COUNT),
+        "runs_vary": ("runs_vary", FLAG),
         **_FROM_THE_DATA,
     },
 )
 _OPTIMA = {"log_posterior": "log_posterior", "found": "found"}  # key: column
 _CHECKS = {"r_hat": "r_hat", "ess_bulk": "ess_bulk", "ess_tail": "ess_tail"}
 _BEHAVIOUR = {"time_in_mode": "time_in_mode", "dwell_time": "dwell_time"}
-_POPULATION = Group(_POINTS | {"usage": ("usage", ("member", "mode"))}, {})
+_COUNTS = ("path", "unit", "origin", "mode")
+_POPULATION = Group(_POINTS | {"usage": ("usage", ("unit", "mode"))}, {})
 _POPULATION_DRAWS = Group(
-    {
-        "basis": ("basis", ("free", "axis")),
-        "spreads": ("spreads", ("draw", "axis")),
-        "centres": ("centres", ("draw", "group", "free")),
-        "members": ("members", ("draw", "member", "free")),
-    },
-    {},
+    {"top": ("top", ("draw", "slot", "free")), "people": ("people", ("draw", "operator", "own_slot", "free"))},
+    {"units": ("units", UNITS)},
 )
-_MEMBERS = Group({}, {"members": ("pairs", list_of(_LIST)), "by": ("by", AS_IS)})
+_SPREAD = Group(
+    {"directions": ("directions", ("free", "direction")), "spreads": ("spreads", ("draw", "direction"))}, {}
+)
+_VARIABILITY = Group(
+    {"slopes": ("slopes", ("draw", "effect", "free")), "at": ("at", ("row", "effect"))},
+    {"effects": ("effects", EFFECTS), "required": ("required", MASK), "stranger": ("stranger", FLAG)},
+)
+_POSTERIOR = Group(_POINTS | {"rival_weights": ("rival_weights", ("rival",))}, {"units": ("units", optional(UNITS))})
 _OPERATOR = Group(
     _POINTS,
     {
         "chains": ("chains", Value(checks.whole)),
         "who": ("who", AS_IS),
         "notes": ("inherited", list_of(_NOTE)),
+        "failed": ("failed", _LIST),
         **_FROM_THE_DATA,
     },
 )
@@ -152,7 +160,8 @@ def _write_sampled(result: Posterior | Population) -> _Groups:
     return {
         **_write_fit(result.fit),
         "sample_stats": result.idata["sample_stats"].to_dataset(),
-        "diagnostics": xr.Dataset(columns, attrs={"labels": table.index.tolist()}),
+        "diagnostics": xr.Dataset(columns, attrs={"labels": table.index.tolist(), "limit": result.diagnostics.limit}),
+        "counts": xr.Dataset({"counts": (_COUNTS, result.counts)}),
     }
 
 
@@ -162,8 +171,25 @@ def _read_sampled(layout: Layout, groups: _Groups) -> dict[str, Any]:
         raise ValueError("its draws do not fit its chains")
     group = groups["diagnostics"]
     table = pd.DataFrame({column: group[key].to_numpy() for key, column in _CHECKS.items()}, group.attrs["labels"])
-    diagnostics = Diagnostics(table, int(statistics["diverging"].sum()))
-    return {"fit": _read_fit(layout, groups), "statistics": statistics, "diagnostics": diagnostics}
+    diagnostics = Diagnostics(table, int(statistics["diverging"].sum()), NUMBER.read(group.attrs["limit"], "limit"))
+    return {
+        "fit": _read_fit(layout, groups),
+        "statistics": statistics,
+        "diagnostics": diagnostics,
+        "counts": groups["counts"]["counts"].transpose(*_COUNTS).to_numpy(),
+    }
+
+
+def _write_variability(variability: Variability | None) -> _Groups:
+    if variability is None:
+        return {}
+    return {"variability": _VARIABILITY.write(variability), "between_runs": _SPREAD.write(variability.runs)}
+
+
+def _read_variability(groups: _Groups) -> Variability | None:
+    if "variability" not in groups:
+        return None
+    return Variability(runs=Spread(**_SPREAD.read(groups["between_runs"])), **_VARIABILITY.read(groups["variability"]))
 
 
 def _write_posterior(posterior: Posterior) -> _Groups:
@@ -173,43 +199,57 @@ def _write_posterior(posterior: Posterior) -> _Groups:
         for key, name in _BEHAVIOUR.items()
         if name in posterior.behaviour
     }
-    coordinates = _ESTIMATE.write(posterior).assign(rivals)
-    return {**_write_sampled(posterior), "coordinates": coordinates, "behaviour": xr.Dataset(behaviour)}
+    own = {"coordinates": _POSTERIOR.write(posterior).assign(rivals), "behaviour": xr.Dataset(behaviour)}
+    return _write_sampled(posterior) | _write_variability(posterior.variability) | own
 
 
 def _read_posterior(layout: Layout, groups: _Groups) -> Posterior:
     group = groups["coordinates"]
     return Posterior(
         layout,
-        **_ESTIMATE.read(group),
+        **_POSTERIOR.read(group),
+        variability=_read_variability(groups),
         **_read_sampled(layout, groups),
         behaviour={
             name: groups["behaviour"][key].to_numpy() for key, name in _BEHAVIOUR.items() if key in groups["behaviour"]
         },
-        rivals=[group[f"rival_{n}"].to_numpy() for n in range(1, len(group))],
+        rivals=[group[f"rival_{n}"].to_numpy() for n in range(1, group.sizes["rival"] + 1)],
     )
 
 
 def _write_population(population: Population) -> _Groups:
-    arrays = {**_POPULATION.write(population), **_POPULATION_DRAWS.write(population.sampled)}
-    return {**_write_sampled(population), "coordinates": _MEMBERS.write(population.members).assign(arrays)}
+    draws = population.sampled
+    coordinates = _POPULATION_DRAWS.write(draws).assign(_POPULATION.write(population))
+    between = {f"between_operators_{slot}": _SPREAD.write(each) for slot, each in enumerate(draws.between)}
+    return {
+        **_write_sampled(population),
+        "coordinates": coordinates,
+        "between_runs": _SPREAD.write(draws.runs),
+        **between,
+    }
 
 
 def _read_population(layout: Layout, groups: _Groups) -> Population:
     group = groups["coordinates"]
-    members, draws = Members(**_MEMBERS.read(group)), Draws(**_POPULATION_DRAWS.read(group))
-    if (group.sizes["member"], group.sizes["group"]) != (len(members.pairs), len(members.groups)):
+    between = [Spread(**_SPREAD.read(groups[f"between_operators_{slot}"])) for slot in range(group.sizes["own_slot"])]
+    draws = Draws(
+        **_POPULATION_DRAWS.read(group), between=tuple(between), runs=Spread(**_SPREAD.read(groups["between_runs"]))
+    )
+    within, sizes = draws.units.effects.within, [group.sizes[dim] for dim in ("unit", "operator", "slot", "own_slot")]
+    if sizes != [len(draws.units.labels), len(draws.units.operators), 1 + len(within), 1 + within.sum()]:
         raise ValueError("its draws do not fit its operators")
-    fields = _POPULATION.read(group) | _read_sampled(layout, groups)
-    return Population(layout, members=members, sampled=draws, **fields)
+    return Population(layout, sampled=draws, **_POPULATION.read(group), **_read_sampled(layout, groups))
 
 
 def _write_operator(operator: OperatorPosterior) -> _Groups:
-    return {"coordinates": _OPERATOR.write(operator)}
+    counts = {} if operator.counts is None else {"counts": (("path", "origin", "mode"), operator.counts)}
+    return {"coordinates": _OPERATOR.write(operator).assign(counts)} | _write_variability(operator.variability)
 
 
 def _read_operator(layout: Layout, groups: _Groups) -> OperatorPosterior:
-    return OperatorPosterior(layout, **_OPERATOR.read(groups["coordinates"]))
+    group = groups["coordinates"]
+    counts = group["counts"].to_numpy() if "counts" in group else None
+    return OperatorPosterior(layout, **_OPERATOR.read(group), variability=_read_variability(groups), counts=counts)
 
 
 def _params(result: Estimate) -> _Groups:
@@ -257,6 +297,11 @@ def read_result(document: Document) -> Estimate:
     checks.position(document.kind, KINDS, "its kind")
     layout = Layout(read_encoding(document.facts["encoding"]))
     sizes = {"free": layout.free} | dict.fromkeys(("mode", "from_mode", "to_mode"), layout.modes)
+    if "coordinates" in document.groups:
+        draws = document.groups["coordinates"].sizes["draw"]
+        shared = [group for name, group in document.groups.items() if name.startswith(("between", "variability"))]
+        if any(group.sizes["draw"] != draws for group in shared):
+            raise ValueError("its draws do not fit each other")
     if any(group.sizes.get(dim, size) != size for group in document.groups.values() for dim, size in sizes.items()):
         raise ValueError("its parameters do not fit its model")
     result = KINDS[document.kind].read(layout, document.groups)

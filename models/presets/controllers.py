@@ -8,7 +8,7 @@ from steersman.models.model import Model
 from steersman.models.priors import VirtualCounts
 
 _DEFAULT_PRIOR = VirtualCounts()
-_CONTROLLER_PRIOR = VirtualCounts(slope_sd=1.0)
+_CONTROLLER_PRIOR = VirtualCounts(slope_sd=0.7)
 
 
 def paper_controller(
@@ -27,7 +27,7 @@ def paper_controller(
 def controller(
     modes: int | Sequence[str] = 3, delay: int | None = None, *, prior: VirtualCounts | None = _CONTROLLER_PRIOR
 ) -> Model:
-    """Our default pilot: linear laws, switched by how the hand and the error are moving.
+    """Our default pilot: linear laws with noise that follows the signal, switched by how hand and error are moving.
 
     Its lags are in seconds, so it serves any sample rate. Terms in the reference drop out when there is none to follow.
 
@@ -42,16 +42,20 @@ def controller(
     # between samples: that predicts well, but is the plant's law rather than the person's, and flies badly.
     bend = f"lag(diff(diff(reference, seconds=0.1), seconds=0.1), {age})"
     error_before = f"lag(lag(error, 1), {age})" if delay is None else f"lag(error, {delay + 1})"
-    terms = ["1", error, error_before, *_earlier(error, 0.1, 0.4)]
-    terms += ["lag(control, 1)", "lag(control, 2)", *_earlier("control", 0.1, 0.2, 0.3)]
+    terms = ["1", error, error_before, *_earlier(error, 0.1, 0.2, 0.4)]
+    terms += ["lag(control, 1)", "lag(control, 2)", *_earlier("control", 0.1, 0.2, 0.3, 0.4)]
     terms += [bend, *_earlier(bend, 0.1, 0.2)]
 
     # No context changes when every signal flips sign, so left and right are flown alike.
     move, earlier_move, side = "lag(diff(control), 1)", "lag(diff(control), 2)", "lag(centred(control), 1)"
+    jerk, earlier_jerk = "lag(diff(diff(control)), 1)", "lag(diff(diff(control)), 2)"
     # The root keeps an error larger than any in training from locking a simulated hand in the mode that holds still.
-    context = ["1", f"abs({rate})", *(f"sqrt(abs({size}))" for size in (error, move, earlier_move))]
+    context = ["1", f"abs({rate})", *(f"sqrt(abs({size}))" for size in (error, move, earlier_move, jerk))]
     context += [f"sign({a}) * {b}" for a, b in [(side, error), (side, rate), (move, rate), (move, side), (error, rate)]]
-    return Model(modes, [Normal("control", terms)], context, prior, prune=True)
+    # A hand is the less steady, the faster it and the error are moving.
+    law = Normal("control", terms, noise_terms=[move, jerk, earlier_jerk, rate, error])
+    # A context pulls towards a mode alike from every other, which leaves real people's modes far fewer readings.
+    return Model(modes, [law], context, prior, prune=True, shared=context[1:])
 
 
 def _earlier(term: str, *times: float) -> list[str]:

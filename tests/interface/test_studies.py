@@ -129,16 +129,16 @@ def test_ctrl_c_stops_a_search_and_keeps_finished_fits(runs, tmp_path, monkeypat
 
 
 def test_ctrl_c_stops_chains_in_worker_threads(runs, fits, monkeypatch):
-    finished, began = nuts._finished, []
+    one_chain, began = nuts._one_chain, []
 
-    def interrupted(sampler):
+    def interrupted(*given):
         began.append(time.monotonic())
         _thread.interrupt_main()
-        return finished(sampler)
+        return one_chain(*given)
 
-    monkeypatch.setattr(nuts, "_finished", interrupted)
+    monkeypatch.setattr(nuts, "_one_chain", interrupted)
     with pytest.raises(KeyboardInterrupt) as caught:
-        sm.sample_each(MODEL, runs, start=fits, draws=10**6, cores=1)
+        sm.sample_each(MODEL, runs, start=fits, draws=10**5, cores=1, runs_vary=False)
     assert len(began) == 1
     assert time.monotonic() - began[0] < 10
     assert not caught.value.finished

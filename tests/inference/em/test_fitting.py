@@ -28,7 +28,8 @@ def test_the_truth_is_recovered_within_its_errors(fit):
 
 
 def test_one_mode_without_a_prior_is_least_squares(runs):
-    fit, line = sm.fit(regression(1, prior=None), runs), stats.linregress(runs.frame["x"], runs.frame["y"])
+    fit = sm.fit(regression(1, prior=None), runs, runs_vary=False)
+    line = stats.linregress(runs.frame["x"], runs.frame["y"])
     np.testing.assert_allclose(fit.params["gains"][0], [line.intercept, line.slope], rtol=1e-6)
     errors = np.array([line.intercept_stderr, line.stderr]) * np.sqrt(1198 / 1200)
     np.testing.assert_allclose(fit.standard_errors["gains"][0], errors, rtol=1e-4)

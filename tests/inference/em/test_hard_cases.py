@@ -222,8 +222,8 @@ def test_chains_in_different_optima_are_kept_apart():
     y = np.concatenate([noise - 3, np.r_[noise[:75], -noise[:75]], 3.003 - noise])
     model = sm.Model(2, [sm.Normal("y")])
     runs = sm.read_runs(pd.DataFrame({"y": y, "run": np.repeat([1, 2, 3], 150)}))
-    posterior = sm.sample(model, runs, draws=300)
-    assert any("stayed apart" in note for note in posterior.notes)
+    posterior = sm.sample(model, runs, draws=300, runs_vary=False)
+    assert posterior.rival_weights == pytest.approx([0.5], abs=0.15)
     assert len(sm.fit(model, runs, start=posterior.fit).rivals) == len(posterior.fit.rivals)
     levels = [
         sorted(posterior.idata[group]["gains"].mean(("chain", "draw", "term")).values)

@@ -35,7 +35,7 @@ def leaving(summary, column="estimate"):
 def test_the_chance_of_a_move_is_its_average_and_gives_the_dwell_time(slope, model, tmp_path):
     runs, moves = simulated(300, 12, slope=slope)  # Most stays are cut by the end of a run.
     truth = moves.groupby("before")["truth"].mean().to_numpy()
-    posterior = sm.sample(model, runs, draws=100, target_accept=0.8)
+    posterior = sm.sample(model, runs, draws=100, target_accept=0.8, runs_vary=False)
     sm.save(posterior, tmp_path / "a.nc")
     for result in (posterior.fit, sm.load(tmp_path / "a.nc")):
         summary = result.summary(0.999)

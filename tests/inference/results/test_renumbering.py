@@ -45,7 +45,7 @@ def test_everything_in_a_fit_follows_its_modes(posterior, runs):
 
 
 def test_everything_in_a_posterior_follows_its_modes(posterior):
-    posterior = replace(posterior, rivals=[posterior.points[None, :10]])
+    posterior = replace(posterior, rivals=[posterior.points[None, :10]], rival_weights=np.array([0.1]))
     moved = posterior.renumbered(ORDER)
     for group in ("posterior", "rival_1"):
         xr.testing.assert_allclose(

@@ -16,7 +16,7 @@ def runs():
 
 @pytest.fixture(scope="module")
 def posterior(runs):
-    return sm.sample(regression(), runs)
+    return sm.sample(regression(), runs, runs_vary=False)
 
 
 def test_the_posterior_is_an_arviz_tree_in_the_users_names(posterior):
@@ -91,7 +91,7 @@ def test_new_data_and_new_models_compile_nothing(posterior, runs):
     many = sm.read_runs(switching_frame([7] * 200, seed=1))
     with event.install_recorder("numba:compile") as compiled:
         for model in (regression(), sm.Model(1, [sm.StudentT("y", ["lag(y)"])])):
-            sm.decode(sm.sample(model, many, draws=400), many, paths=1)
+            sm.decode(sm.sample(model, many, draws=400, runs_vary=False), many, paths=1)
     assert not compiled.buffer
 
 

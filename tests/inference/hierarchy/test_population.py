@@ -1,4 +1,4 @@
-"""Partial pooling: the density against its formula, the posterior against quadrature, and the result in use."""
+"""Partial pooling: the posterior against quadrature, and the result in use."""
 
 from dataclasses import replace
 
@@ -8,13 +8,9 @@ import pytest
 from scipy import special, stats
 
 import steersman as sm
-from steersman.inference.em.fitting import fit_problem, training_problem
+from steersman.inference.em.fitting import training_problem
+from steersman.inference.hierarchy.variation import Variation
 from steersman.inference.parameters.named import Parameters
-from steersman.inference.population.geometry import whitened_population
-from steersman.inference.population.hierarchy import Hierarchy
-from steersman.inference.population.optimum import PopulationSearch
-from steersman.inference.population.variation import Variation
-from steersman.inference.sampling.population import _labelled
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # The chains here are short.
 
@@ -59,46 +55,6 @@ def conditions():
     return sm.sample(LINE, line_runs(gains), by="label", **QUICK)
 
 
-@pytest.fixture(scope="module")
-def prepared():
-    runs = switching_runs(40, gains=GAINS[:4])
-    problem = training_problem(SWITCHING, runs)
-    hierarchy = Hierarchy.of(problem, runs, "skill")
-    start = fit_problem(problem).point
-    return hierarchy, PopulationSearch(hierarchy, np.random.default_rng(0), map, False).from_pooled(start)
-
-
-def test_gradient_matches_finite_differences(prepared):
-    geometry = whitened_population(*prepared)
-    white, steps = (
-        np.random.default_rng(0).normal(size=(1, geometry.sampled.size)),
-        1e-5 * np.eye(geometry.sampled.size),
-    )
-    differences = (geometry.gradient(white + steps)[0] - geometry.gradient(white - steps)[0]) / 2e-5
-    np.testing.assert_allclose(geometry.gradient(white)[1][0], differences, atol=1e-5, rtol=1e-6)
-
-
-def test_density_is_the_stated_model_times_the_jacobian(prepared):
-    hierarchy, geometry = prepared[0], whitened_population(*prepared)
-    variation, steps = hierarchy.variation, 1e-5 * np.eye(geometry.sampled.size)
-
-    def written_out(white):
-        log_spreads, centres, members = np.split(geometry.place(white[None])[0], [1, 3])
-        value = stats.multivariate_normal(variation.mean, variation.covariance).logpdf(log_spreads[0])
-        points = centres @ variation.basis.T
-        value += hierarchy.prior.density.values(points).sum()
-        value += stats.norm(centres[[0, 1, 0, 1]], np.exp(log_spreads)).logpdf(members).sum()
-        for problem, member in zip(hierarchy.problems, members, strict=True):
-            value += problem.log_density(variation.basis @ member, prior=False)[0]
-        jacobian = (geometry.place(white + steps) - geometry.place(white - steps)).reshape(
-            geometry.sampled.size, -1
-        ) / 2e-5
-        return value + np.linalg.slogdet(jacobian)[1]
-
-    whites = np.random.default_rng(1).normal(size=(3, geometry.sampled.size))
-    assert np.ptp(geometry.gradient(whites)[0] - [written_out(white) for white in whites]) < 1e-5
-
-
 def test_posterior_matches_quadrature():
     """With one mode and a yes-or-no response, the model is the hierarchical binomial."""
     trials, yeses = np.array([30, 30, 4, 60, 12]), np.array([3, 15, 4, 40, 6])
@@ -119,7 +75,7 @@ def test_posterior_matches_quadrature():
     weights *= np.prod([part.sum(axis=-1) for part in each], axis=0)
     weights /= weights.sum()
 
-    for grid, draws in ((centre, sampled.sampled.centres), (log_spread, np.log(sampled.sampled.spreads))):
+    for grid, draws in ((centre, sampled.sampled.top), (log_spread, np.log(sampled.sampled.between[0].spreads))):
         mean = (weights * grid).sum()
         sd = np.sqrt((weights * (grid - mean) ** 2).sum())
         assert draws.mean() == pytest.approx(mean, abs=0.06 * sd)
@@ -140,17 +96,6 @@ def test_fixed_scales_make_the_prior_independent_of_the_data():
         centre = parameters.point({"gains": 0.5, "noise": 0.3})
         drawn.append(parameters.flat(centre + Variation(layout).basis.T))
     np.testing.assert_allclose(*drawn, atol=1e-6)
-
-
-def test_a_draw_with_swapped_modes_is_renumbered_whole(prepared):
-    hierarchy, near = prepared
-    variation = hierarchy.variation
-    points = np.vstack([near.centres, near.members]) @ variation.basis.T
-    swap = variation.coordinates(hierarchy.labels.permute(variation.basis.T, np.array([1, 0])))
-    plain = np.vstack([near.log_spreads, variation.coordinates(points)])
-    draws = _labelled(hierarchy, near, np.stack([plain, np.vstack([near.log_spreads @ swap**2, plain[1:] @ swap])]))
-    for array in (draws.spreads, draws.centres, draws.members):
-        np.testing.assert_allclose(array[0], array[1], atol=1e-9)
 
 
 def test_operators_and_their_spread_are_recovered(population):
@@ -226,7 +171,11 @@ def test_saving_keeps_everything(population, conditions, tmp_path):
     for number, saved in enumerate([population, conditions]):
         sm.save(saved, tmp_path / f"{number}.nc")
         loaded = sm.load(tmp_path / f"{number}.nc")
-        assert loaded.idata.identical(saved.idata) and repr(loaded) == repr(saved) and loaded.members == saved.members
+        assert (
+            loaded.idata.identical(saved.idata)
+            and repr(loaded) == repr(saved)
+            and list(loaded.operators) == list(saved.operators)
+        )
         pd.testing.assert_frame_equal(loaded.summary(), saved.summary())
         np.testing.assert_array_equal(loaded.new_operator().points, saved.points)
     sm.save(population.operators["P1"], tmp_path / "one.nc")

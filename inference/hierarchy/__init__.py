@@ -1,0 +1,1 @@
+"""Runs within operators within a population, with effects of their labels."""
