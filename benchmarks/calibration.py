@@ -80,7 +80,7 @@ def quantities(params: xr.Dataset, draws: int) -> pd.DataFrame:
 
 def ranks_of(study: Callable, seed: int) -> pd.Series:
     truth, model, runs = study(np.random.default_rng([1, seed]))
-    posterior = sm.sample(model, runs, seed=seed, chains=3, draws=330, cores=1)
+    posterior = sm.sample(model, runs, seed=seed, chains=3, draws=330, cores=1, runs_vary=False)
     draws = quantities(posterior.params.isel(draw=slice(None, None, 10)), RANKED_DRAWS)
     return (draws < quantities(truth, 1).iloc[0]).sum()
 

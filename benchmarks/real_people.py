@@ -122,7 +122,7 @@ def judged(title: str, estimates: Mapping, plant: str, test: sm.Runs) -> None:
     print(
         f"{title}, {plant} order: density {np.mean(densities):.3f}, "
         f"{(found['predicted'] == found.reset_index()['operator'].to_numpy()).sum()} of {len(found)} identified, "
-        f"error ratios {medians.min():.2f} to {medians.max():.2f}, {np.mean(np.array(ratios) > DIVERGED):.1%} diverged, "
+        f"error ratios {medians.min():.2f}–{medians.max():.2f}, {np.mean(np.array(ratios) > DIVERGED):.1%} diverged, "
         f"{inside.sum()} of {len(inside)} measures in bounds, the reversal rate for {inside['reversal_rate'].sum()}",
         flush=True,
     )

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,10 +42,9 @@ def em_step(work: Workload) -> Measured:
     """The difference between a long and a short run of EM, so that setting up is left out."""
     model, runs, truth = prepared(work, prior=None)
     counts = (5, 45) if len(runs.frame) > 10_000 else (5, 205)
-    fits = {count: sm.fit(model, runs, start=truth, method="em", iterations=count) for count in counts}
-    short, long = (
-        seconds_per_call(lambda n=n: sm.fit(model, runs, start=truth, method="em", iterations=n), 3) for n in counts
-    )  # type: ignore[misc]
+    fit = partial(sm.fit, model, runs, start=truth, method="em", runs_vary=False)
+    fits = {count: fit(iterations=count) for count in counts}
+    short, long = (seconds_per_call(partial(fit, iterations=count), 3) for count in counts)
     return Measured((long - short) / (len(fits[counts[1]].trace) - len(fits[5].trace)), fits[5].trace[0])
 
 

@@ -55,7 +55,7 @@ def test_a_saved_result_says_what_its_release_said(scores, tmp_path):
 
 def test_every_fixture_has_its_scores():
     saved = [path for path in FIXTURES.glob("format_*/**/*.nc") if not path.name.startswith("early_")]
-    assert len(SCORES) == len(saved) >= 9
+    assert len(SCORES) == len(saved) >= 21
 
 
 def test_the_schema_holds_every_field_of_every_family_and_record():

@@ -99,7 +99,8 @@ def test_the_default_finds_the_pilots_laws(fitted):
 
 
 def test_the_default_flies_like_the_pilot(fitted, flown):
-    assert rms_error(sm.simulate(fitted, PLANT, like=flown, replicates=10)) == pytest.approx(rms_error(flown), rel=0.1)
+    """Three runs measure the pilot's own error only to about a fifth."""
+    assert rms_error(sm.simulate(fitted, PLANT, like=flown, replicates=50)) == pytest.approx(rms_error(flown), rel=0.2)
 
 
 def test_direction_units_and_neutral_do_not_change_the_fit(fitted, flown):
