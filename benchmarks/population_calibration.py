@@ -7,6 +7,8 @@ values' ranks among the posterior draws must be uniform. Other studies have no t
 import argparse
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,9 +19,9 @@ from steersman.inference.em.fitting import training_problem
 from steersman.inference.hierarchy.hierarchy import Hierarchy
 from steersman.inference.hierarchy.levels import Levels
 from steersman.inference.parameters.named import Parameters
+from steersman.inference.results.estimate import Estimate
 from steersman.inference.results.population_draws import Draws
 from steersman.inference.sampling.gathering import draws_of
-from steersman.inference.simulation.predictive import Predictor
 
 PRIOR = sm.VirtualCounts(
     transitions={0: {"stay": 8}, 1: {"stay": 8}},
@@ -29,27 +31,33 @@ PRIOR = sm.VirtualCounts(
     slope_sd=0.7,
     context_scale=1.0,
 )
-MODEL = sm.Model(2, [sm.Normal("control", ["1", "error"])], ["1", "error"], PRIOR)
+MODEL = sm.Model(2, [sm.Normal("control", ["1", "error"])], ["1", "error"], PRIOR, known="seen")
 EFFECTS = {"side": ["gains"], "age": ["noise"]}  # within people, and between them
 OPERATORS, RUNS, SAMPLES = 4, 2, 40
 DRAWS, THINNING, BINS = 392, 8, 5  # 49 draws, so 50 possible ranks
 OPTIONS = {"chains": 1, "draws": DRAWS, "tune": 100, "target_accept": 0.85, "cores": 1, "progress": False}
 
 
-def study(rng: np.random.Generator, effects: dict) -> tuple[Parameters, Draws, sm.Runs]:
-    """True values, and runs drawn from them."""
+def study(rng: np.random.Generator, effects: dict, known: float) -> tuple[Parameters, Draws, sm.Runs]:
+    """True values, and runs drawn from them, in which this share of the modes is seen."""
     inputs = pd.DataFrame(rng.normal(size=(OPERATORS * RUNS * SAMPLES, 2)), columns=["error", "control"])
     operator, run = np.divmod(inputs.index // SAMPLES, RUNS)
     inputs = inputs.assign(operator=operator, run=run, age=operator, side=np.where(run, "left", "right"))
-    hierarchy = Hierarchy(training_problem(MODEL, sm.read_runs(inputs)), Levels.of("partial", effects=effects))
+    like, levels = sm.read_runs(inputs), Levels.of("partial", effects=effects)
+    hierarchy = Hierarchy(training_problem(replace(MODEL, known=None), like), levels)
     state = hierarchy.draw(rng)
-    points = state.positions[-1][:, 0] @ hierarchy.variation.basis.T
-    control = [
-        Predictor.of(each.layout, each.design).draw(point, each.design.restart, rng)
-        for point, each in zip(points, hierarchy.problems, strict=True)
-    ]
-    truth = draws_of(hierarchy, state.apply(lambda array: array[None]))
-    return hierarchy.parameters, truth, sm.read_runs(inputs.assign(control=np.ravel(control)))
+    drawn = pd.concat(
+        sm.simulate(Estimate(each.layout, own @ hierarchy.variation.basis.T), like=like.rows(each.rows), seed=rng).frame
+        for own, each in zip(state.positions[-1], hierarchy.problems, strict=True)
+    ).reset_index()
+    recorded = inputs.assign(control=drawn["control"], seen=drawn["mode"].where(rng.random(len(drawn)) < known))
+    return hierarchy.parameters, draws_of(hierarchy, state.apply(lambda array: array[None])), sm.read_runs(recorded)
+
+
+def sampled(runs: sm.Runs, seed: int) -> pd.DataFrame:
+    model = MODEL if runs.frame["seen"].notna().any() else replace(MODEL, known=None)
+    population = sm.sample(model, runs, pooling="partial", effects=EFFECTS, seed=seed, **OPTIONS)
+    return quantities(population.parameters, population.sampled)
 
 
 def quantities(parameters: Parameters, draws: Draws) -> pd.DataFrame:
@@ -72,28 +80,27 @@ def quantities(parameters: Parameters, draws: Draws) -> pd.DataFrame:
     return pd.concat({name: pd.DataFrame(each) for name, each in tables.items()}, axis=1)
 
 
-def ranks_of(seed: int) -> pd.Series:
-    parameters, truth, runs = study(np.random.default_rng([2, seed]), EFFECTS)
-    population = sm.sample(MODEL, runs, pooling="partial", effects=EFFECTS, seed=seed, **OPTIONS)
-    draws = quantities(population.parameters, population.sampled)[::THINNING]
-    return (draws < quantities(parameters, truth).iloc[0]).sum()
+def ranks_of(known: float, seed: int) -> pd.Series:
+    parameters, truth, runs = study(np.random.default_rng([2, seed]), EFFECTS, known)
+    return (sampled(runs, seed)[::THINNING] < quantities(parameters, truth).iloc[0]).sum()
 
 
-def false_effects(seed: int) -> pd.Series:
+def false_effects(known: float, seed: int) -> pd.Series:
     """For each effect, the share of its 90% intervals that leave out zero."""
-    runs = study(np.random.default_rng([3, seed]), {})[2]
-    population = sm.sample(MODEL, runs, pooling="partial", effects=EFFECTS, seed=seed, **OPTIONS)
-    effects = quantities(population.parameters, population.sampled).filter(like="effect")
+    effects = sampled(study(np.random.default_rng([3, seed]), {}, known)[2], seed).filter(like="effect")
     return ((effects.quantile(0.05) > 0) | (effects.quantile(0.95) < 0)).groupby(level=0).mean()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=200)
-    studies = parser.parse_args().studies
+    parser.add_argument("--studies", type=int, default=100)
+    parser.add_argument("--known", type=float, default=0.0, help="the share of samples whose mode is given")
+    studies, known = (args := parser.parse_args()).studies, args.known
     warnings.simplefilter("ignore", UserWarning)  # Every study counts, whatever its diagnostics say.
     with ThreadPoolExecutor(2) as pool:
-        ranks, false = (pd.DataFrame(pool.map(check, range(studies))) for check in (ranks_of, false_effects))
+        ranks, false = (
+            pd.DataFrame(pool.map(partial(check, known), range(studies))) for check in (ranks_of, false_effects)
+        )
     possible = DRAWS // THINNING + 1
     p = ranks.apply(lambda column: stats.chisquare(np.bincount(column * BINS // possible, minlength=BINS)).pvalue)
     inside = ((ranks >= 2) & (ranks < possible - 2)).mean()

@@ -105,7 +105,7 @@ def decode(
     labels = {name: ("sample", np.repeat(np.array(column.tolist()), counts)) for name, column in runs.keys.items()}
     if "time" in runs.frame:
         labels["time"] = ("sample", runs.frame["time"].to_numpy()[rows])
-    return xr.Dataset(variables, {"sample": rows, **labels, **coords})
+    return xr.Dataset(variables, {"sample": pd.Index(rows, copy=False), **labels, **coords})
 
 
 def _decoded(

@@ -133,7 +133,10 @@ class Designer:
                 f"no sample has all of the model's terms: they look back {self.program.history} samples, "
                 f"and the longest unbroken stretch has {longest}; check also for empty columns"
             )
-        return Design(terms, rows, first[usable], np.stack([column[usable] for column in responses], axis=1), runs)
+        kept = np.empty((len(rows), len(responses)))
+        for column, values in zip(kept.T, responses, strict=True):
+            values.take(rows, out=column, mode="clip")  # Any other mode copies twice.
+        return Design(terms, rows, first[usable], kept, runs)
 
 
 def _refuse_infinite(

@@ -115,9 +115,8 @@ class Likelihood:
         """The most probable sequence of modes."""
         pointers, last = np.empty(self.samples), np.zeros(self.blueprint.modes)
         self._ask(VITERBI, natural[None], pointers=pointers, carry=last)
-        path = np.empty(self.samples, dtype=np.int64)
-        paths.follow_back(pointers, int(last.argmax()), path)
-        return path
+        paths.follow_back(pointers, int(last.argmax()))
+        return pointers.view(np.int64)
 
     def _ask(self, task: int, natural: np.ndarray, **arrays: np.ndarray) -> np.ndarray:
         request, values = np.zeros(1, REQUEST.dtype), np.empty(len(natural))

@@ -6,11 +6,11 @@ from steersman.inference.kernels.compiling import entry
 
 
 @entry
-def follow_back(pointers: np.ndarray, mode: int, path: np.ndarray) -> None:
-    """Trace Viterbi's base-16 back pointers from the last sample's best mode."""
+def follow_back(pointers: np.ndarray, mode: int) -> None:
+    """Trace Viterbi's base-16 back pointers from the last sample's best mode. The path overwrites them, as integers."""
+    path = pointers.view(np.int64)
     for t in range(len(pointers) - 1, -1, -1):
-        path[t] = mode
-        mode = (int(pointers[t]) >> (4 * mode)) & 15
+        path[t], mode = mode, (int(pointers[t]) >> (4 * mode)) & 15
 
 
 @entry
