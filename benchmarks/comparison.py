@@ -36,9 +36,9 @@ def approximation(studies: dict[str, sm.Runs]) -> None:
     models = {f"{modes} modes": sm.paper_controller(modes=modes) for modes in (2, 3, 4)}
     tables = {}
     for name, runs in studies.items():
-        nuts = sm.cross_validate(models, runs, method="nuts").table
+        nuts = sm.cross_validate(models, runs, method="nuts", runs_vary=False).table
         errors = {
-            method: sm.cross_validate(models, runs, method=method).table["elpd"] - nuts["elpd"]
+            method: sm.cross_validate(models, runs, method=method, runs_vary=False).table["elpd"] - nuts["elpd"]
             for method in ("short", "laplace", "point")
         }
         tables[name] = nuts[["elpd_diff", "dse", "diag_elpd"]].assign(**errors)

@@ -53,7 +53,7 @@ class Density(KernelOp):
 
 
 def build_model(model: Model, runs: Runs, *, start: Estimate | None = None) -> pm.Model:
-    """The PyMC model behind `fit` and `sample`.
+    """The PyMC model behind `fit`, and behind `sample` with `runs_vary=False`.
 
     Its one free variable, `point`, holds the unconstrained coordinates with the prior written in them, so that
     `pm.find_MAP` has the same optimum as EM. `gains`, `noise` and the rest are deterministics in the user's units, and

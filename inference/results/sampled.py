@@ -100,9 +100,9 @@ class Sampled(Inferred):
         """Every effect's table: each value of a text column against its first, and one unit of any other term."""
         if (units := self._average[2]) is None or not units.effects.labels:
             raise ValueError("there are no effects; sample with effects=[...]")
-        tables, levels = {}, units.effects.vocabulary.levels
+        tables, levels = dict[str, pd.DataFrame](), units.effects.vocabulary.levels
         for label, term in zip(units.effects.labels, units.effects.columns.terms[1:], strict=True):
-            if (name := syntax.column_of(syntax.parse(term))) in levels:
+            if (name := syntax.column_of(syntax.parse(term))) and name in levels:
                 first, *others = levels[name]
                 names = {f"{name}: {other} - {first}": other for other in others}
                 tables |= {

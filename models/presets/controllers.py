@@ -39,21 +39,22 @@ def controller(
     age = "seconds=0.1" if delay is None else checks.whole(delay, "delay")
     error, rate = f"lag(error, {age})", f"lag(rate(error), {age})"
     # The reference's rate is left out. With the error's, it gives the output's rate, which betrays how the stick moved
-    # between samples: that predicts well, but is the plant's law rather than the person's, and flies badly.
+    # between samples: that predicts well, but is the plant's law rather than the person's, and flies badly. A third
+    # consecutive lag of the error, or a fourth of the control, betrays it too.
     bend = f"lag(diff(diff(reference, seconds=0.1), seconds=0.1), {age})"
     error_before = f"lag(lag(error, 1), {age})" if delay is None else f"lag(error, {delay + 1})"
-    terms = ["1", error, error_before, *_earlier(error, 0.1, 0.2, 0.4)]
-    terms += ["lag(control, 1)", "lag(control, 2)", *_earlier("control", 0.1, 0.2, 0.3, 0.4)]
+    terms = ["1", error, error_before, *_earlier(error, 0.1, 0.4)]
+    terms += ["lag(control, 1)", "lag(control, 2)", *_earlier("control", 0.1, 0.2, 0.3)]
     terms += [bend, *_earlier(bend, 0.1, 0.2)]
 
     # No context changes when every signal flips sign, so left and right are flown alike.
     move, earlier_move, side = "lag(diff(control), 1)", "lag(diff(control), 2)", "lag(centred(control), 1)"
-    jerk, earlier_jerk = "lag(diff(diff(control)), 1)", "lag(diff(diff(control)), 2)"
+    jerk = "lag(diff(diff(control)), 1)"
     # The root keeps an error larger than any in training from locking a simulated hand in the mode that holds still.
     context = ["1", f"abs({rate})", *(f"sqrt(abs({size}))" for size in (error, move, earlier_move, jerk))]
     context += [f"sign({a}) * {b}" for a, b in [(side, error), (side, rate), (move, rate), (move, side), (error, rate)]]
     # A hand is the less steady, the faster it and the error are moving.
-    law = Normal("control", terms, noise_terms=[move, jerk, earlier_jerk, rate, error])
+    law = Normal("control", terms, noise_terms=[move, rate, error])
     # A context pulls towards a mode alike from every other, which leaves real people's modes far fewer readings.
     return Model(modes, [law], context, prior, prune=True, shared=context[1:])
 
