@@ -2,7 +2,7 @@
 
 `ranks` is simulation-based calibration: parameters are drawn from a fixed prior, written out here from its formulas,
 and their ranks among the posterior draws must be uniform. `coverage` flies simulated pilots in closed loop, fits them
-with default settings, and counts how often 90% intervals hold the true gains.
+with default priors, and counts how often 90% intervals hold the true gains.
 """
 
 import argparse
@@ -120,7 +120,7 @@ def covered(stick: dict, quiet: float | None, seed: int) -> np.ndarray:
         params["noise"][0] = np.hypot(quiet, STEP / np.sqrt(12))
     flier = replace(model, emissions=[replace(model.emissions[0], **stick)])
     frame = sm.simulate(sm.specify(flier, dt=0.1, **params), sm.FlyingBrick(), replicates=2, seed=seed).frame
-    posterior = sm.sample(model, sm.read_runs(frame), seed=seed, chains=1, draws=600, cores=1)
+    posterior = sm.sample(model, sm.read_runs(frame), seed=seed, chains=1, draws=600, cores=1, runs_vary=False)
     low, high = posterior.params["gains"].quantile([0.05, 0.95], ("chain", "draw")).to_numpy()
     truth = params["gains"][np.argsort(params["noise"])]
     stopped = np.isclose(frame["control"].to_numpy()[:, None], stick.get("limits", [np.inf])).any(axis=1).mean()
