@@ -30,15 +30,19 @@ def rms_error(runs):
 
 
 @pytest.fixture(scope="module")
-def flown():
-    """A pilot who holds still, corrects gently or corrects hard, following a sum of sines."""
-    pilot = sm.specify(
+def pilot():
+    """Who holds still, corrects gently or corrects hard."""
+    return sm.specify(
         sm.Model(3, [sm.Normal("control", ["lag(error, 1)", "lag(control, 1)"])]),
         dt=0.1,
         gains=[[0.0, 1.0], [0.8, 0.6], [2.0, 0.3]],
         noise=[0.005, 0.03, 0.1],
         transition_weights=2.0 * np.eye(3)[:, :, None],
     )
+
+
+@pytest.fixture(scope="module")
+def flown(pilot):
     frame = sm.simulate(pilot, PLANT, reference=sm.SumOfSines(), seconds=60, replicates=3, seed=0).frame
     return sm.read_runs(frame[["operator", "run", "time", "reference", "output", "control"]])
 
@@ -98,9 +102,10 @@ def test_the_default_finds_the_pilots_laws(fitted):
     np.testing.assert_allclose(fitted.params["gains"].sel(term="lag(control, 1)"), [1.0, 0.6, 0.3], atol=0.1)
 
 
-def test_the_default_flies_like_the_pilot(fitted, flown):
-    """Three runs measure the pilot's own error only to about a fifth."""
-    assert rms_error(sm.simulate(fitted, PLANT, like=flown, replicates=50)) == pytest.approx(rms_error(flown), rel=0.2)
+def test_the_default_flies_like_the_pilot(fitted, flown, pilot):
+    """The fit has seen three runs, which show the pilot's error only to about a fifth."""
+    ours, true = (rms_error(sm.simulate(each, PLANT, like=flown, replicates=50)) for each in (fitted, pilot))
+    assert ours == pytest.approx(true, rel=0.15)
 
 
 def test_direction_units_and_neutral_do_not_change_the_fit(fitted, flown):
