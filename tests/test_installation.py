@@ -53,7 +53,7 @@ def test_a_table_is_read(writer, runs, tmp_path):
 
 def test_a_fit_and_a_posterior_are_saved(runs, tmp_path):
     for number, result in enumerate([sm.fit(MODEL, runs), sm.sample(MODEL, runs, chains=2, draws=200)]):
-        assert float(result.params["gains"].max()) == pytest.approx(1.0, abs=0.1)
+        assert result.summary()["estimate"].filter(regex="^gains").max() == pytest.approx(1.0, abs=0.1)
         sm.save(result, tmp_path / f"{number}.nc")
         pd.testing.assert_frame_equal(sm.score(sm.load(tmp_path / f"{number}.nc"), runs), sm.score(result, runs))
 
