@@ -80,7 +80,7 @@ class Mixture:
     def _runs(self) -> tuple[np.ndarray, np.ndarray]:
         """The first and the last sample of each sample's run."""
         assert self.problem.design.runs is not None
-        run = np.searchsorted(self.problem.design.runs.bounds, self.problem.rows, side="right")
+        run = self.problem.design.runs.run_of(self.problem.rows)
         return np.searchsorted(run, run), np.searchsorted(run, run, side="right") - 1
 
     def _totals(self, evidence: np.ndarray) -> np.ndarray:

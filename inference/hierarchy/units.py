@@ -93,7 +93,7 @@ def _check_label(design: Design, name: str, by: str | None) -> None:
         raise ValueError(f"an effect needs a column {name!r}, but the data has {', '.join(map(str, frame.columns))}")
     if name == "operator" and by != name:
         raise ValueError('operators are no effect; pooling="partial" gives each their own parameters')
-    run = np.searchsorted(bounds, design.rows, side="right") - 1
+    run = design.runs.run_of(design.rows)
     changes = np.flatnonzero((np.diff(pd.factorize(frame[name])[0][design.rows]) != 0) & (np.diff(run) == 0))
     if len(changes) and name != by:
         operator, label = frame[KEYS].iloc[bounds[run[changes[0]]]]

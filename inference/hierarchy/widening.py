@@ -18,8 +18,8 @@ def widened(problem: Problem, point: np.ndarray, root: np.ndarray, runs_vary: Ch
     """
     design = problem.design
     assert design.runs is not None
-    run, most = np.searchsorted(design.runs.bounds, design.rows, side="right") - 1, _MOST_NUMBERS // len(point) ** 2
-    share, most = 1.0, min(_MOST_RUNS, max(most, 8))
+    most = min(_MOST_RUNS, max(_MOST_NUMBERS // len(point) ** 2, 8))
+    run, share = design.runs.run_of(design.rows), 1.0
     if len(runs := np.unique(run)) > most:
         # In pairs of neighbours, so that some operator keeps several.
         firsts = np.linspace(0, len(runs) - 2, most // 2).astype(int)

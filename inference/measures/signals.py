@@ -92,7 +92,7 @@ class AxisSignals:
         """The run and rows of each longest stretch with no gap and no missing value."""
         known = np.isfinite(signals).all(axis=0)
         edges = np.union1d(self.runs.stretches, np.flatnonzero(np.diff(known)) + 1)
-        owners = np.searchsorted(self.runs.bounds, edges[:-1], side="right") - 1
+        owners = self.runs.run_of(edges[:-1])
         return [(run, slice(a, b)) for run, a, b in zip(owners, edges[:-1], edges[1:], strict=True) if known[a]]
 
     def coordinates(self) -> dict[str, tuple[str, np.ndarray]]:

@@ -78,7 +78,7 @@ def step_response(runs: Runs, *, axis: str | None = None, seconds: float = 3.0, 
     steps = change[starts, None]
     sums = np.zeros((len(runs), 4, len(lags)))
     terms = np.stack([*(np.where(used, moved, 0.0) * steps), used * steps**2, used], axis=1)
-    np.add.at(sums, np.searchsorted(runs.bounds, starts, side="right") - 1, terms)
+    np.add.at(sums, runs.run_of(starts), terms)
     dims = ("run", "lag")
     return xr.Dataset(
         {

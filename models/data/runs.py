@@ -150,10 +150,14 @@ class Runs:
             raise ValueError("the selection holds no samples")
         if "time" not in frame and "trial" not in frame:
             rows = np.arange(len(self.frame))[keep]
-            starts = self.bounds[np.searchsorted(self.bounds, rows, side="right") - 1]
+            starts = self.bounds[self.run_of(rows)]
             if np.any((np.diff(rows) > 1) & (np.diff(starts) == 0)):
                 frame["trial"] = rows - starts + 1
         return replace(self, frame=frame)
+
+    def run_of(self, rows: np.ndarray) -> np.ndarray:
+        """The position of the run that holds each of these rows of the frame."""
+        return np.searchsorted(self.bounds, rows, side="right") - 1
 
     def select(self, **wanted: object) -> "Runs":
         """The rows whose columns have the given value, or one of a list: `runs.select(split="train", run=[1, 2])`."""
